@@ -1,0 +1,1 @@
+"""Find oriented objects in huge aerial and satellite images."""

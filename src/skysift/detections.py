@@ -1,0 +1,93 @@
+"""The result of a scan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skysift.geometry import to_corners
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The image that boxes lie on. Pixel (0, 0) is the top-left corner of the upright picture."""
+
+    name: str
+    """What outputs call the image; unique within a run."""
+    width: int
+    height: int
+    path: Path | str | None = None
+    """The file or URL; None for an array."""
+    crs: str | None = None
+    """WKT, or None when the image is not georeferenced."""
+    transform: tuple[float, float, float, float, float, float] | None = None
+    """(a, b, c, d, e, f): map x = a * column + b * row + c, map y = d * column + e * row + f."""
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What the detector saw on samples of the ground that the scout skipped."""
+
+    windows: int = 0
+    missed: int = 0
+    """Confident objects found in those samples. They are part of the result."""
+    lowered: int = 0
+    """How many times the thresholds were lowered in response."""
+
+
+@dataclass(frozen=True)
+class ScanReport:
+    """How a scene was scanned."""
+
+    gate: str
+    seconds: float
+    scanned: float
+    """The share of the scene that the whole detector ran on, margins and audit samples included."""
+    windows: np.ndarray
+    """(W, 4) x0, y0, x1, y1 of the ground that the whole detector ran on, in the scene's pixels."""
+    audit: Audit = field(default_factory=Audit)
+    notes: tuple[str, ...] = ()
+    """Choices made on the user's behalf, such as the bands read."""
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Oriented boxes on one scene. Indexing with a mask, a slice or indices selects from every field."""
+
+    boxes: np.ndarray
+    """(N, 5) cx, cy, w, h, angle, in the convention of `skysift.geometry`."""
+    scores: np.ndarray
+    """(N,) from 0 to 1."""
+    labels: np.ndarray
+    """(N,) indices into `classes`."""
+    classes: tuple[str, ...]
+    scene: Scene
+    report: ScanReport | None = None
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, index: Any) -> Detections:
+        rows = np.atleast_1d(np.arange(len(self))[index])
+        return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows])
+
+    def __repr__(self) -> str:
+        return f"Detections({self.scene.name!r}, {self.counts()})"
+
+    @property
+    def corners(self) -> np.ndarray:
+        """(N, 4, 2) pixel corners, clockwise on screen."""
+        return to_corners(self.boxes)
+
+    @property
+    def names(self) -> np.ndarray:
+        """(N,) class names."""
+        return np.array(self.classes, dtype=str)[self.labels]
+
+    def counts(self) -> dict[str, int]:
+        """Objects per class that has any, most numerous first."""
+        counts = np.bincount(self.labels, minlength=len(self.classes))
+        return {self.classes[k]: int(counts[k]) for k in np.argsort(-counts, kind="stable") if counts[k]}

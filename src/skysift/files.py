@@ -1,0 +1,44 @@
+"""Writing files so that a failure never leaves a partial one."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from skysift.errors import SkysiftError
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder whose files move into `folder` once the block has ended without an error."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".skysift-", dir=folder) as scratch:
+            yield Path(scratch)
+            for file in sorted(Path(scratch).rglob("*")):
+                if file.is_file():
+                    target = folder / file.relative_to(scratch)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    file.replace(target)
+    except OSError as error:
+        raise SkysiftError(f"cannot write in {folder}: {error.strerror or error}") from error
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once the block has ended without an error."""
+    with staging(path.parent) as scratch:
+        yield scratch / path.name
+
+
+def check_writable(path: Path, *, folder: bool = False) -> None:
+    """Refuse an output file or folder that could not be written, before any work is spent on it."""
+    try:
+        if path.exists() and path.is_dir() != folder:
+            raise SkysiftError(
+                f"cannot write {path}: it is {'a file, not a folder' if folder else 'a folder'}"
+            )
+        start = path.absolute() if folder else path.absolute().parent
+        tempfile.TemporaryFile(dir=next(p for p in (start, *start.parents) if p.exists())).close()
+    except OSError as error:
+        raise SkysiftError(f"cannot write {path}: {error.strerror or error}") from error
