@@ -1,0 +1,1 @@
+"""Scoring detections against labels: matching, average precision, and what a gate loses."""
