@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,8 @@ class LabelledImage:
     """Metres per pixel, where the labels state it."""
     area: tuple[np.ndarray, ...] | None = None
     """(P, 2) pixel rings, filled by the even-odd rule, around the ground that was labelled; None for all."""
+    headings: np.ndarray | None = None
+    """(N,) where each object's front points, in radians clockwise on screen from +x; NaN where unknown."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,3 +37,24 @@ class Dataset:
     images: tuple[LabelledImage, ...]
     classes: tuple[str, ...]
     """The classes that it labels. A folder of images without labels has none: it is empty ground."""
+    notes: tuple[str, ...] = ()
+    """Choices made on the user's behalf, such as files left out."""
+
+
+def labelled(
+    name: str, image: Path | None, corners: Any = (), names: Any = (), difficult: Any = None, **fields: Any
+) -> LabelledImage:
+    """A `LabelledImage` from sequences of any kind. By default it has no object, and none is difficult."""
+    return LabelledImage(
+        name,
+        image,
+        np.asarray(corners, dtype=np.float64).reshape(-1, 4, 2),
+        np.asarray(names, dtype=str),
+        np.zeros(len(names), bool) if difficult is None else np.asarray(difficult, dtype=bool),
+        **fields,
+    )
+
+
+def upright_corners(bounds: Any) -> np.ndarray:
+    """(N, 4, 2) corners, clockwise from the top left, of (N, 4) x0, y0, x1, y1."""
+    return np.asarray(bounds, dtype=np.float64).reshape(-1, 4)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]

@@ -1,0 +1,80 @@
+"""DOTA's labels: for each image a text file of `x1 y1 x2 y2 x3 y3 x4 y4 class difficult` rows."""
+
+import csv
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from skysift.formats.classes import assemble
+from skysift.formats.labels import Dataset, LabelledImage, labelled
+from skysift.formats.reading import (
+    Part,
+    Report,
+    number,
+    numbers,
+    read_pairs,
+    read_rows,
+    read_text,
+    report_rows,
+)
+
+_HEADER = re.compile(r"(imagesource|gsd|acquisition dates?) ?:(.*)", re.IGNORECASE)
+_TILE_OFFSET = re.compile(r"_\d+_\d+$")
+_ROW = "8 coordinates, a class without spaces and an optional difficult flag (0, 1 or 2), with spaces between"
+_FLAGS = {"0": False, "1": True, "2": True}
+
+
+def read(part: Part, report: Report) -> Dataset:
+    images = list(read_pairs(part.images, part.labels, _read_file, report))
+    if table := part.beside("gsd.csv"):
+        known = _read_resolutions(table, report)
+        images = [
+            replace(i, gsd=i.gsd or known.get(i.name) or known.get(_TILE_OFFSET.sub("", i.name)))
+            for i in images
+        ]
+    return assemble(part, images, report)
+
+
+def _read_file(path: Path, image: Path | None, report: Report) -> LabelledImage:
+    rows, gsd = [], None
+    for line, row in read_rows(path):
+        if not row[0][0].isalpha() or not (header := _HEADER.match(" ".join(row))):
+            rows.append((line, row))
+        elif header[1].lower() == "gsd" and re.search(r"\d", header[2]):
+            gsd = number(header[2])
+            if not gsd >= 0:
+                report(
+                    f"{path}, line {line}: expected metres per pixel, such as gsd:0.15, but found {header[0]!r}"
+                )
+                gsd = None
+    corners = numbers([row[:8] for _, row in rows], 8)
+    # A ninth number with nothing after it is a flag without its class, or a row of another format.
+    shaped = [
+        row[9] in _FLAGS if len(row) == 10 else len(row) == 9 and not _numeric(row[8]) for _, row in rows
+    ]
+    good = np.array(shaped, dtype=bool) & ~np.isnan(corners).any(1)
+    if not good.all():
+        report_rows(path, rows, good, _ROW, report)
+        rows, corners = [rows[index] for index in np.flatnonzero(good)], corners[good]
+    names = [row[8].strip('"') for _, row in rows]
+    return labelled(
+        path.stem, image, corners, names, [_FLAGS.get(row[-1], False) for _, row in rows], gsd=gsd or None
+    )
+
+
+def _numeric(field: str) -> bool:
+    return not field[0].isalpha() and not np.isnan(number(field))
+
+
+def _read_resolutions(path: Path, report: Report) -> dict[str, float]:
+    """Metres per pixel by scene, from a table of two columns under a header."""
+    known = {}
+    for line, row in enumerate(csv.reader(read_text(path).splitlines()), 1):
+        scene, value, *rest = [cell.strip() for cell in (*row, "", "")]
+        if number(value) > 0 and not any(rest):
+            known[scene] = number(value)
+        elif (scene and len(row) < 2) or (value and line > 1):
+            report(f"{path}, line {line}: expected scene,metres_per_pixel, but found {','.join(row)[:120]!r}")
+    return known

@@ -1,0 +1,136 @@
+"""What the label readers share: the files of one split, text and numbers, and a way to report faults."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from skysift.errors import SkysiftError
+from skysift.formats.labels import LabelledImage
+
+Report: TypeAlias = Callable[[str], None]
+"""Takes a fault's message. If it returns, the reader carries on without the faulty row or file."""
+
+LARGEST_NUMBER = 1e9
+
+
+@dataclass(frozen=True)
+class Part:
+    """The files of one split."""
+
+    format: str
+    folder: Path
+    images: Sequence[Path]
+    labels: Sequence[Path]
+    homes: Sequence[Path] = ()
+    """The folders in which files such as classes.txt may lie, nearest first."""
+    split: str = ""
+    notes: tuple[str, ...] = ()
+    settings: Path | None = None
+    """YOLO's data.yaml."""
+
+    def beside(self, name: str) -> Path | None:
+        """The nearest file of the dataset with this name."""
+        return next((home / name for home in self.homes if (home / name).is_file()), None)
+
+
+def refuse(message: str) -> NoReturn:
+    """The `Report` that stops at the first fault."""
+    raise SkysiftError(message)
+
+
+def some(items: Iterable[object], limit: int = 3) -> str:
+    """The first few items and a count of the rest, for a message."""
+    words = [str(item) for item in items]
+    return ", ".join(words[:limit]) + (f" and {len(words) - limit} more" if len(words) > limit else "")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise SkysiftError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SkysiftError(f"{path}, line {line}: expected UTF-8 text; save the file as UTF-8") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise SkysiftError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from error
+    except (RecursionError, ValueError) as error:
+        raise SkysiftError(f"{path}: not readable as JSON ({error})") from error
+
+
+def read_rows(path: Path) -> list[tuple[int, list[str]]]:
+    """The number and the whitespace-separated fields of each line that is not blank."""
+    return [(n, row) for n, line in enumerate(read_text(path).splitlines(), 1) if (row := line.split())]
+
+
+def number(value: Any) -> float:
+    """`value` as a finite number of a size that pixels can have; NaN if it is none."""
+    try:
+        result = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+    return result if abs(result) < LARGEST_NUMBER else math.nan
+
+
+def numbers(rows: Sequence[Sequence[Any]], count: int) -> np.ndarray:
+    """(N, count) numbers, with NaN for each field that is none and throughout a row of another length."""
+    try:
+        table = np.array(rows, dtype=np.float64)
+        if table.shape == (len(rows), count) and (abs(table) < LARGEST_NUMBER).all():
+            return table
+    except (TypeError, ValueError, OverflowError):
+        pass
+    cells = [[number(cell) for cell in row] if len(row) == count else [math.nan] * count for row in rows]
+    return np.array(cells, dtype=np.float64).reshape(-1, count)
+
+
+def report_rows(
+    path: Path, rows: Sequence[tuple[int, list[str]]], good: np.ndarray, expected: str, report: Report
+) -> None:
+    """Report each of `rows` that is not `good`."""
+    for index in np.flatnonzero(~good):
+        line, fields = rows[index]
+        report(f"{path}, line {line}: expected {expected}, but found {' '.join(fields)[:120]!r}")
+
+
+def by_stem(files: Iterable[Path]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for file in files:
+        if (first := found.setdefault(file.stem, file)) is not file:
+            raise SkysiftError(f"{first} and {file} go by the same name; move or rename one of them")
+    return found
+
+
+def read_pairs(
+    images: Sequence[Path],
+    labels: Sequence[Path],
+    read_file: Callable[[Path, Path | None, Report], LabelledImage],
+    report: Report,
+) -> Iterator[LabelledImage]:
+    """Read a format that has one label file for each image, and names it after the image."""
+    pictures, files = by_stem(images), by_stem(labels)
+    for stem in sorted(pictures.keys() - files.keys()):
+        report(f"{pictures[stem]} has no label file; add one without objects if nothing is in the image")
+    for stem, file in files.items():
+        if pictures and stem not in pictures:
+            report(f"{file} has no image: expected one named {stem}")
+            continue
+        try:
+            yield read_file(file, pictures.get(stem), report)
+        except SkysiftError as error:
+            report(str(error))
