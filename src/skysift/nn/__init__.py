@@ -1,0 +1,1 @@
+"""The networks and their losses. Everything here but `config` needs PyTorch."""

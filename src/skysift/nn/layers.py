@@ -1,0 +1,49 @@
+"""Convolution blocks shared by the FPN and the heads."""
+
+import math
+
+from torch import Tensor, nn
+
+from skysift.nn.config import LayerConfig
+
+
+def conv3x3(inputs: int, outputs: int, light: bool, stride: int = 1) -> nn.Module:
+    """A 3x3 convolution; when `light`, a depthwise-separable one that leaves the bias to a batch norm."""
+    if not light:
+        return nn.Conv2d(inputs, outputs, 3, stride, 1)
+    return nn.Sequential(
+        nn.Conv2d(inputs, inputs, 3, stride, 1, groups=inputs, bias=False),
+        nn.Conv2d(inputs, outputs, 1, bias=False),
+    )
+
+
+def norm(channels: int, light: bool) -> nn.Module:
+    return nn.BatchNorm2d(channels) if light else nn.Identity()
+
+
+def set_prior(layer: nn.Conv2d, probability: float) -> None:
+    """Start an output layer at a constant sigmoid score, so that the many negatives do not swamp training."""
+    assert layer.bias is not None
+    nn.init.normal_(layer.weight, std=0.01)
+    nn.init.constant_(layer.bias, math.log(probability / (1 - probability)))
+
+
+class Branch(nn.Module):
+    """A tower of convolutions and its output layer, shared by all levels. Batch norms are per level."""
+
+    def __init__(self, config: LayerConfig, levels: int, outputs: int, prior: float = 0.5) -> None:
+        super().__init__()
+        width, light = config.width, config.light
+        self.convs = nn.ModuleList(conv3x3(width, width, light) for _ in range(config.depth))
+        self.norms = nn.ModuleList(norm(width, light) for _ in range(levels * config.depth))
+        self.output = nn.Conv2d(width, outputs, 1 if light else 3, padding=0 if light else 1)
+        for conv in self.convs:
+            if isinstance(conv, nn.Conv2d):
+                set_prior(conv, 0.5)
+        set_prior(self.output, prior)
+
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        """The tower's features on each level."""
+        for k, conv in enumerate(self.convs):
+            maps = [self.norms[k * len(maps) + level](conv(x)).relu() for level, x in enumerate(maps)]
+        return maps
