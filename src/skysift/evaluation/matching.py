@@ -8,7 +8,7 @@ import numpy as np
 from skysift.detections import Detections
 from skysift.formats.labels import Dataset
 from skysift.formats.quads import area, bounds, shared_area
-from skysift.formats.task_files import Results, class_id, image_id, pool
+from skysift.formats.task_files import Results, class_key, image_id, pool
 from skysift.geometry import contains, from_corners, overlapping_pairs
 
 
@@ -47,13 +47,13 @@ def compare(dataset: Dataset, results: Results | Sequence[Detections]) -> Compar
     names = np.concatenate([np.zeros(0, str), *(image.names.astype(str) for image in dataset.images)])
     present, inverse = np.unique(names, return_inverse=True)
     classes = tuple(dict.fromkeys([*dataset.classes, *present.tolist()]))
-    class_numbers = _positions(found.classes, classes, class_id)
+    class_numbers = _positions(found.classes, classes, class_key)
     others = tuple(name for name, number in zip(found.classes, class_numbers, strict=True) if number < 0)
     class_numbers[class_numbers < 0] = len(classes) + np.arange(len(others))
     truth = Results(
         np.concatenate([np.zeros((0, 4, 2)), *(image.corners for image in dataset.images)]),
         np.ones(len(names)),
-        _positions(present.tolist(), classes, class_id)[inverse],
+        _positions(present.tolist(), classes, class_key)[inverse],
         np.repeat(np.arange(len(images)), [len(image.names) for image in dataset.images]),
         classes + others,
         images,
@@ -69,11 +69,6 @@ def compare(dataset: Dataset, results: Results | Sequence[Detections]) -> Compar
     return Comparison(truth, difficult.astype(bool), found, _unlabelled(dataset, found), strangers)
 
 
-def groups(table: Results) -> np.ndarray:
-    """(N,) one number for each image and class."""
-    return table.owners * len(table.classes) + table.labels
-
-
 def by_overlap(
     found: Results, truth: Results, *, upright: bool = False, pad: float = 0, crowds: np.ndarray | None = None
 ) -> Pairs:
@@ -83,7 +78,7 @@ def by_overlap(
     For an object marked in `crowds`, the fit is the share of the detection that lies in it.
     """
     p, q = (bounds(table.corners) + np.array([0, 0, pad, pad]) for table in (found, truth))
-    i, j = overlapping_pairs(p, q, groups(found), groups(truth))
+    i, j = overlapping_pairs(p, q, found.groups, truth.groups)
     shared = (np.minimum(p[i, 2:], q[j, 2:]) - np.maximum(p[i, :2], q[j, :2])).prod(1)
     if upright:
         own, other = (p[:, 2:] - p[:, :2]).prod(1)[i], (q[:, 2:] - q[:, :2]).prod(1)[j]
@@ -108,7 +103,7 @@ def by_overlap(
 def by_centre(found: Results, truth: Results) -> Pairs:
     """The pairs in which the detection's centre lies in the object's box. Nearer centres fit better."""
     centres, boxes = found.corners.mean(1), from_corners(truth.corners)
-    i, j = overlapping_pairs(bounds(centres[:, None]), bounds(truth.corners), groups(found), groups(truth))
+    i, j = overlapping_pairs(bounds(centres[:, None]), bounds(truth.corners), found.groups, truth.groups)
     return Pairs(i, j, -np.hypot(*(centres[i] - boxes[j, :2]).T))[contains(boxes[j], centres[i])]
 
 
@@ -137,7 +132,7 @@ def verdicts(comparison: Comparison, choices: np.ndarray) -> tuple[np.ndarray, n
 def _positions(names: Sequence[str], known: Sequence[str], spelling: Callable[[str], str]) -> np.ndarray:
     """Where each name, as it is or as task files spell it, stands in `known`; -1 where it does not."""
     index = {spelling(name): k for k, name in enumerate(known)} | {name: k for k, name in enumerate(known)}
-    return np.array([index.get(name, -1) for name in names], int)
+    return np.array([index.get(name, index.get(spelling(name), -1)) for name in names], int)
 
 
 def _unlabelled(dataset: Dataset, found: Results) -> np.ndarray:

@@ -8,8 +8,9 @@ import numpy as np
 
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
-from skysift.evaluation.matching import Comparison, assign, by_overlap, compare, groups, verdicts
+from skysift.evaluation.matching import Comparison, assign, by_overlap, compare, verdicts
 from skysift.formats.labels import Dataset
+from skysift.formats.reading import some
 from skysift.formats.task_files import Results
 
 METRICS = ("voc07", "voc12", "coco")
@@ -127,8 +128,8 @@ def _coco_choices(comparison: Comparison, upright: bool) -> list[np.ndarray]:
 def _capped(comparison: Comparison, cap: int) -> Comparison:
     """The best `cap` detections of each image and class, with equal scores in the order of the images."""
     found = comparison.found
-    order = np.argsort(groups(found), kind="stable")
-    ordered = groups(found)[order]
+    order = np.argsort(found.groups, kind="stable")
+    ordered = found.groups[order]
     rows = order[np.arange(len(order)) - np.searchsorted(ordered, ordered) < cap]
     rows = rows[np.argsort(-found.scores[rows], kind="stable")]
     return replace(comparison, found=found[rows], unlabelled=comparison.unlabelled[rows])
@@ -176,23 +177,18 @@ def _notes(comparison: Comparison, objects: np.ndarray) -> list[str]:
     if strangers:
         notes.append(
             f"Left out {sum(strangers.values()):,} detections on images that the labels lack: "
-            f"{_some(strangers)}."
+            f"{some(strangers, 8)}."
         )
     if (unscored := (objects == 0) & (detections > 0)).any():
         notes.append(
             f"Left out {detections[unscored].sum():,} detections of classes with no labelled object to find: "
-            f"{_some(classes[unscored].tolist())}."
+            f"{some(classes[unscored], 8)}."
         )
     if (unfound := (objects > 0) & (detections == 0)).any():
-        notes.append(f"No detections, so an AP of 0, for: {_some(classes[unfound].tolist())}.")
+        notes.append(f"No detections, so an AP of 0, for: {some(classes[unfound], 8)}.")
     if outside := comparison.unlabelled.sum():
         notes.append(f"{outside:,} detections lie outside the labelled area and do not count as wrong.")
     return notes
-
-
-def _some(names: Collection[str], limit: int = 8) -> str:
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(list(names)[:limit]) + more
 
 
 def _mean(values: Collection[float]) -> float:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from skysift.geometry import overlapping_pairs
+
 _CHUNK = 2048
 """Pairs worked on at once, so that the temporaries stay in the CPU's cache."""
 
@@ -21,6 +23,24 @@ def shared_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(N,) areas that the simple quadrilaterals a[i] and b[i] share; they may be concave."""
     chunks = (_shared_area(a[i : i + _CHUNK], b[i : i + _CHUNK]) for i in range(0, len(a), _CHUNK))
     return np.concatenate([np.zeros(0), *chunks])
+
+
+def survivors(corners: np.ndarray, groups: np.ndarray, threshold: float) -> np.ndarray:
+    """(N,) which quadrilaterals, given best first, survive greedy suppression within their group.
+
+    An IoU above `threshold` suppresses. Rectangles belong in `geometry.nms`, which is faster in a crowd.
+    """
+    hulls, areas = bounds(corners), area(corners)
+    i, j = overlapping_pairs(hulls, hulls, groups, groups)
+    i, j = i[i < j], j[i < j]
+    shared = shared_area(corners[i], corners[j])
+    # Rounding leaves a trace of area between quadrilaterals that lie apart.
+    clashes = np.flatnonzero(shared > threshold * (areas[i] + areas[j] - shared) + 1e-6)
+    clashes = clashes[np.argsort(i[clashes])]
+    alive = [True] * len(corners)
+    for better, worse in zip(i[clashes].tolist(), j[clashes].tolist(), strict=True):
+        alive[worse] &= not alive[better]
+    return np.array(alive, bool)
 
 
 def _shared_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:

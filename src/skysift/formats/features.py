@@ -1,0 +1,100 @@
+"""What every result writer says about a box: its attributes, its outline on the globe, and its colour."""
+
+import colorsys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from skysift.detections import Detections, Scene
+from skysift.imagery import georef
+
+CHUNK = 50_000
+"""Boxes turned into text at once, which bounds the memory that writing takes."""
+
+TEXTS = ("image", "class")
+NUMBERS = {"score": 6, "length_m": 3, "width_m": 3, "azimuth": 2}
+"""The decimals kept of each."""
+DEGREES = "%.8f"
+"""About a millimetre on the ground."""
+
+
+def chunks(found: Sequence[Detections]) -> Iterator[Detections]:
+    """The detections in non-empty pieces, in float64: float32 corners are 2 mm apart at pixel 30,000."""
+    for each in found:
+        precise = replace(each, boxes=each.boxes.astype(np.float64), scores=each.scores.astype(np.float64))
+        for start in range(0, len(each), CHUNK):
+            yield precise[start : start + CHUNK]
+
+
+def georeferenced(scene: Scene) -> bool:
+    return scene.crs is not None and scene.transform is not None
+
+
+def texts(found: Detections, escape: Callable[[str], str] = str) -> list[np.ndarray]:
+    """The columns named in `TEXTS`. Bytes of a file name that are not text become question marks."""
+    names = (escape(name.encode(errors="replace").decode()) for name in (found.scene.name, *found.classes))
+    image, *classes = names
+    return [np.full(len(found), image, object), np.array(classes, object)[found.labels]]
+
+
+def numbers(found: Detections) -> list[np.ndarray]:
+    """The columns named in `NUMBERS`, for a georeferenced scene."""
+    columns = zip((found.scores, *georef.measure(found.scene, found.boxes)), NUMBERS.values(), strict=True)
+    score, length, width, azimuth = (column.round(decimals) for column, decimals in columns)
+    return [score, length, width, azimuth % 180]
+
+
+def rings(points: np.ndarray) -> np.ndarray:
+    """(N, 4, 2) map corners as closed, anticlockwise (N, 5, 2) rings that start at the same corner."""
+    first, second = points[:, 2] - points[:, 0], points[:, 3] - points[:, 1]
+    anticlockwise = first[:, 0] * second[:, 1] >= first[:, 1] * second[:, 0]
+    return np.where(anticlockwise[:, None, None], points[:, [0, 1, 2, 3, 0]], points[:, [0, 3, 2, 1, 0]])
+
+
+def outlines(
+    found: Detections, polygon: Callable[[int], str], several: Callable[[list[str]], str]
+) -> list[str]:
+    """Each box's outline in longitude and latitude, as text. One across the antimeridian is cut in two.
+
+    `polygon` gives the template for a ring of so many points, and `several` joins the parts of a cut box.
+    """
+    corners = georef.to_lonlat(found.scene, found.corners)
+    crossing = np.flatnonzero(np.ptp(corners[..., 0], axis=1) > 180)
+    corners[crossing, :, 0] %= 360
+    closed = rings(corners)
+    text = lines(polygon(5), list(closed.reshape(-1, 10).T))
+    for row in crossing:
+        text[row] = several([polygon(len(part)) % tuple(part.flat) for part in _cut(closed[row])])
+    return text
+
+
+def lines(template: str, columns: Sequence[np.ndarray | list[str]]) -> list[str]:
+    """`template` filled in with each row of `columns`."""
+    values = (column if isinstance(column, list) else column.tolist() for column in columns)
+    return list(map(template.__mod__, zip(*values, strict=True)))
+
+
+def open_text(path: Path) -> TextIO:
+    return path.open("w", encoding="utf-8", newline="")
+
+
+def colour(label: int) -> tuple[int, int, int]:
+    """A bright red, green and blue for a class's number. Golden-ratio steps keep neighbours' hues apart."""
+    hue, saturation = (0.15 + 0.618034 * label) % 1, 1 if label % 16 < 8 else 0.55
+    red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(hue, saturation, 1))
+    return red, green, blue
+
+
+def _cut(ring: np.ndarray) -> list[np.ndarray]:
+    """The anticlockwise rings of the parts of `ring`, in longitudes from 0 to 360, on each side of 180."""
+    import shapely
+
+    parts = []
+    for west in (0, 180):
+        part = shapely.convex_hull(shapely.clip_by_rect(shapely.Polygon(ring), west, -90, west + 180, 90))
+        if part.area:
+            parts.append(np.array(shapely.geometry.polygon.orient(part).exterior.coords) - [2 * west, 0])
+    return parts

@@ -1,0 +1,37 @@
+"""Detections as GeoJSON, by RFC 7946: WGS84, anticlockwise rings, cut at the antimeridian."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from skysift.detections import Detections
+from skysift.files import atomic
+from skysift.formats import features
+
+_PROPERTIES = [f'"{name}":%s' for name in features.TEXTS] + [
+    f'"{name}":%.{decimals}f' for name, decimals in features.NUMBERS.items()
+]
+_FEATURE = '{"type":"Feature","properties":{' + ",".join(_PROPERTIES) + '},"geometry":%s}'
+_POLYGON = '{"type":"Polygon","coordinates":'
+
+
+def write_geojson(found: Sequence[Detections], path: Path) -> None:
+    """Write one feature per box and line."""
+    with atomic(path) as scratch, features.open_text(scratch) as file:
+        file.write('{"type":"FeatureCollection","features":[')
+        for number, chunk in enumerate(features.chunks(found)):
+            outlines = features.outlines(chunk, _polygon, _multipolygon)
+            columns = [*features.texts(chunk, json.dumps), *features.numbers(chunk)]
+            file.write(
+                (",\n" if number else "\n") + ",\n".join(features.lines(_FEATURE, [*columns, outlines]))
+            )
+        file.write("\n]}\n")
+
+
+def _polygon(points: int) -> str:
+    return _POLYGON + "[[" + ",".join([f"[{features.DEGREES},{features.DEGREES}]"] * points) + "]]}"
+
+
+def _multipolygon(polygons: list[str]) -> str:
+    parts = ",".join(polygon[len(_POLYGON) : -1] for polygon in polygons)
+    return '{"type":"MultiPolygon","coordinates":[' + parts + "]}"

@@ -1,0 +1,198 @@
+"""The annotated picture: a reduced scene with its boxes, close-ups and a legend."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from skysift.detections import Detections
+from skysift.errors import SkysiftError
+from skysift.files import atomic
+from skysift.formats.features import colour
+from skysift.geometry import hulls, to_corners
+from skysift.imagery.raster import Raster
+
+ENDINGS = (".png", ".jpg", ".jpeg")
+MAX_SIDE = 4096
+"""The longest side of the reduced scene."""
+
+_BLOCK = (8192, 1024)
+"""About how many columns and rows are read at once."""
+_MIN_WIDTH = 480
+"""Room for the legend under a narrow scene."""
+_CHIPS_FROM = 3
+"""The reduction from which close-ups are added."""
+_CHIPS = 6
+_PAPER, _INK, _DIMMED, _SHADOW = (24, 24, 24), (240, 240, 240), (72, 72, 72), (0, 0, 0)
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_SUBPIXEL_BITS = 4
+
+Colour = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class _Pen:
+    """Sizes in proportion to the picture, so that it reads the same when it is fitted to a screen."""
+
+    line: int
+    text: int
+
+    def measure(self, words: str) -> int:
+        return cv2.getTextSize(words, _FONT, self.text / 22, self.line)[0][0]
+
+    def write(self, canvas: np.ndarray, words: str, x: int, y: int) -> None:
+        cv2.putText(canvas, words, (x, y), _FONT, self.text / 22, _INK, self.line, cv2.LINE_AA)
+
+    def tag(self, canvas: np.ndarray, words: str, x: int, y: int) -> None:
+        """`words` on a dark patch whose top left is at x, y."""
+        pad = self.text // 3
+        cv2.rectangle(
+            canvas, (x, y), (x + self.measure(words) + 2 * pad, y + self.text + 2 * pad), _PAPER, -1
+        )
+        self.write(canvas, words, x + pad, y + pad + self.text)
+
+
+def overview(raster: Raster) -> np.ndarray:
+    """(H, W, 3) RGB of the whole scene, at most `MAX_SIDE` a side, read one block at a time."""
+    shrink = math.ceil(max(raster.width, raster.height) / MAX_SIDE)
+    across, down = (shrink * math.ceil(side / shrink) for side in _BLOCK)
+    reduced = np.empty((math.ceil(raster.height / shrink), math.ceil(raster.width / shrink), 3), np.uint8)
+    for y in range(0, raster.height, down):
+        for x in range(0, raster.width, across):
+            rgb = raster.read(x, y, min(x + across, raster.width), min(y + down, raster.height), shrink).rgb
+            reduced[y // shrink :, x // shrink :][: rgb.shape[0], : rgb.shape[1]] = rgb
+    return reduced
+
+
+def draw(
+    detections: Detections, source: Raster | np.ndarray, path: Path | str, raster: Raster | None = None
+) -> None:
+    """Write the picture as PNG or JPEG.
+
+    `source` is the scene's raster, or an RGB array of the whole scene at any scale. Close-ups need pixels at
+    full resolution, so with an array they are drawn only if `raster` is given too.
+    """
+    path = Path(path)
+    if path.suffix.lower() not in ENDINGS:
+        raise SkysiftError(f"cannot tell the format of {path} from its ending: use {', '.join(ENDINGS)}")
+    if not isinstance(source, np.ndarray):
+        raster = source
+        source = overview(raster)
+    fit = min(1, MAX_SIDE / max(source.shape[:2]))
+    size = np.ceil(np.array(source.shape[1::-1]) * fit - 1e-6).astype(int)
+    scene = cv2.resize(source, size.tolist(), interpolation=cv2.INTER_AREA)
+    scale = size / [detections.scene.width, detections.scene.height]
+    width = max(int(size[0]), _MIN_WIDTH, int(size[1]) // 4)
+    side = max(width, int(size[1]))
+    pen = _Pen(line=max(1, round(side / 1400)), text=max(12, min(side // 90, width // 40)))
+
+    entries = [
+        (colour(detections.classes.index(name)), f"{name}: {count:,}")
+        for name, count in detections.counts().items()
+    ]
+    entries = entries or [(_PAPER, "nothing found")]
+    if detections.report and _dim(scene, detections.report.windows * np.tile(scale, 2)):
+        entries.append(
+            (_DIMMED, f"dimmed: ground that was skipped ({detections.report.scanned:.1%} scanned)")
+        )
+    _boxes(scene, detections, np.zeros(2), scale, pen)
+    panels = [scene]
+    if raster is not None and len(detections) and scale.min() <= 1 / _CHIPS_FROM:
+        panels.append(_close_ups(scene, detections, raster, width, pen))
+    panels.append(_legend(entries, width, pen))
+    padded = [
+        cv2.copyMakeBorder(p, 0, 0, 0, width - p.shape[1], cv2.BORDER_CONSTANT, value=_PAPER) for p in panels
+    ]
+    _, encoded = cv2.imencode(path.suffix.lower(), cv2.cvtColor(np.concatenate(padded), cv2.COLOR_RGB2BGR))
+    with atomic(path) as scratch:
+        encoded.tofile(scratch)
+
+
+def _dim(canvas: np.ndarray, windows: np.ndarray) -> bool:
+    """Darken `canvas` outside the (W, 4) `windows`, and say whether anything was."""
+    skipped = np.ones(canvas.shape[:2], bool)
+    outward = np.concatenate([np.floor(windows[:, :2]), np.ceil(windows[:, 2:])], 1)
+    for x0, y0, x1, y1 in outward.clip(0).astype(int).tolist():
+        skipped[y0:y1, x0:x1] = False
+    cv2.copyTo(cv2.convertScaleAbs(canvas, alpha=0.45), skipped.view(np.uint8), canvas)
+    return bool(skipped.any())
+
+
+def _boxes(
+    canvas: np.ndarray, detections: Detections, origin: np.ndarray, scale: np.ndarray, pen: _Pen
+) -> None:
+    """Outline the boxes over a dark edge. One too small to see is drawn larger."""
+    boxes = detections.boxes.astype(np.float64)
+    boxes[:, 2:4] = np.maximum(boxes[:, 2:4], 2 * pen.line / scale.min())
+    # OpenCV puts whole coordinates at pixels' centres.
+    corners = (to_corners(boxes) - origin) * scale - 0.5
+    points = np.round(corners * 2**_SUBPIXEL_BITS).astype(np.int32)
+    strokes = [(points, _SHADOW, pen.line + 1)]
+    for label in np.argsort(-np.bincount(detections.labels)):  # Rare classes end up on top.
+        strokes.append((points[detections.labels == label], colour(label), pen.line))
+    for outlines, ink, thickness in strokes:
+        cv2.polylines(canvas, list(outlines), True, ink, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def _close_ups(
+    scene: np.ndarray, detections: Detections, raster: Raster, width: int, pen: _Pen
+) -> np.ndarray:
+    """A strip of numbered close-ups, whose places are marked on the reduced `scene`."""
+    count, gap = min(_CHIPS, max(2, width // 300)), pen.text // 2
+    side = (width - gap) // count - gap
+    strip = np.full((side + gap, width, 3), _PAPER, np.uint8)
+    extent = np.array([detections.scene.width, detections.scene.height])
+    to_raster, to_scene = np.array([raster.width, raster.height]) / extent, scene.shape[1::-1] / extent
+    bounds = hulls(detections.boxes)
+    for number, window in enumerate(_spots(detections, count, side / 3)):
+        pixels = np.round(window * to_raster).astype(int)
+        low, high = pixels / to_raster
+        span = pixels[1] - pixels[0]
+        left, top, right, bottom = pixels.ravel().tolist()
+        rgb = raster.read(left, top, right, bottom, shrink=max(1, int(span.max()) // side)).rgb
+        size = np.maximum(span * side // span.max(), 1)
+        chip = cv2.resize(rgb, size.tolist(), interpolation=cv2.INTER_CUBIC)
+        seen = ((bounds[:, 2:] > low) & (bounds[:, :2] < high)).all(1)
+        _boxes(chip, detections[seen], low, size / (high - low), _Pen(min(pen.line, 2), pen.text))
+        pen.tag(chip, str(number + 1), 0, 0)
+        strip[gap:, gap + number * (side + gap) :][: size[1], : size[0]] = chip
+        (x0, y0), (x1, y1) = (window * to_scene + [[-3 * pen.line], [3 * pen.line]]).astype(int).tolist()
+        cv2.rectangle(scene, (x0, y0), (x1, y1), _INK, pen.line)
+        x = x1 if x1 + 2 * pen.text < scene.shape[1] else x0 - 2 * pen.text
+        pen.tag(scene, str(number + 1), x, max(0, min(y0, scene.shape[0] - 2 * pen.text)))
+    return strip
+
+
+def _spots(detections: Detections, count: int, least: float) -> list[np.ndarray]:
+    """(2, 2) corners of up to `count` windows: around the best box not yet shown, of each class in turn."""
+    extent = np.array([detections.scene.width, detections.scene.height])
+    centres, sizes = detections.boxes[:, :2], detections.boxes[:, 2:4].max(1)
+    turns = np.zeros(len(detections.classes))
+    waiting = np.ones(len(detections), bool)
+    windows: list[np.ndarray] = []
+    while len(windows) < count and waiting.any():
+        best = np.argmax(np.where(waiting, detections.scores - turns[detections.labels], -np.inf))
+        span = np.minimum(max(least, 2.5 * sizes[best]), extent)
+        low = np.clip(centres[best] - span / 2, 0, extent - span)
+        windows.append(np.stack([low, low + span]))
+        turns[detections.labels[best]] += 1
+        waiting &= (abs(centres - centres[best]) > span).any(1)
+    return windows
+
+
+def _legend(entries: list[tuple[Colour, str]], width: int, pen: _Pen) -> np.ndarray:
+    """Swatches with their words, flowing over as many lines as they need."""
+    places, x, y = [], pen.text, pen.text
+    for _, words in entries:
+        length = 2 * pen.text + pen.measure(words)
+        if x > pen.text and x + length > width:
+            x, y = pen.text, y + 2 * pen.text
+        places.append((x, y))
+        x += length + 2 * pen.text
+    legend = np.full((y + 2 * pen.text, width, 3), _PAPER, np.uint8)
+    for (ink, words), (x, y) in zip(entries, places, strict=True):
+        cv2.rectangle(legend, (x, y), (x + pen.text, y + pen.text), ink, -1)
+        pen.write(legend, words, x + pen.text * 3 // 2, y + pen.text)
+    return legend

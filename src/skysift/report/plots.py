@@ -1,0 +1,85 @@
+"""Plots of scores: precision against recall, and a gate's accuracy against its speed."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from skysift.errors import SkysiftError
+from skysift.evaluation.gating import TradeOff
+from skysift.evaluation.scoring import Scores
+from skysift.files import atomic, check_writable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ENDINGS = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
+_DASHES = ("-", "--", ":", "-.")
+_LEGEND_ROWS = 24
+
+
+def check_plot(path: Path | str) -> None:
+    """Refuse a plot that could not be written, before any work is spent on it."""
+    path = Path(path)
+    if path.suffix.lower() not in ENDINGS:
+        raise SkysiftError(f"cannot tell the format of {path} from its ending: use {', '.join(ENDINGS)}")
+    check_writable(path)
+
+
+def plot_precision_recall(scores: Scores, path: Path | str) -> None:
+    """One curve per class at IoU 0.5, with its AP there in the legend, best first."""
+    aps = scores.ap50 or scores.ap
+    columns = -(-len(aps) // _LEGEND_ROWS)
+    figure = _figure(6.5 + 2.5 * columns, 5.5)
+    axes = figure.subplots()
+    names = sorted(aps, key=lambda name: -aps[name])
+    curves = [
+        axes.plot(scores.curves[name].recall, scores.curves[name].precision, _DASHES[k // 10 % 4], lw=1.3)[0]
+        for k, name in enumerate(names)
+    ]
+    title = f"{scores.metric.upper()} at IoU 0.5: mAP {sum(aps.values()) / len(aps):.3f}"
+    axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="Recall", ylabel="Precision", title=title)
+    axes.grid(alpha=0.3)
+    labels = [f"{aps[name]:.3f}  {name}" for name in names]
+    legend = figure.legend(
+        curves, labels, loc="outside right upper", ncols=columns, fontsize=9, frameon=False
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    _save(figure, Path(path))
+
+
+def plot_trade_off(rows: Sequence[TradeOff], path: Path | str) -> None:
+    """Accuracy and speed against the share of tiles that the gate skips."""
+    figure = _figure(10, 4.2)
+    accuracy, speed = figure.subplots(1, 2, sharex=True)
+    skipped = [100 * row.skipped for row in rows]
+    for field, label in (
+        ("map", "mAP"),
+        ("gate_recall", "Gate recall"),
+        ("gate_precision", "Gate precision"),
+    ):
+        accuracy.plot(skipped, [getattr(row, field) for row in rows], "o-", label=label)
+    accuracy.set(ylim=(0, 1.03), title="Accuracy")
+    accuracy.legend()
+    speed.plot(skipped, [row.tiles_per_second for row in rows], "o-", color="black")
+    speed.set(ylim=(0, None), ylabel="Tiles per second", title="Speed")
+    for axes in (accuracy, speed):
+        axes.set_xlabel("Tiles skipped (%)")
+        axes.grid(alpha=0.3)
+    _save(figure, Path(path))
+
+
+def _figure(width: float, height: float) -> Figure:
+    from matplotlib.figure import Figure
+
+    return Figure((width, height), dpi=130, layout="constrained")
+
+
+def _save(figure: Figure, path: Path) -> None:
+    check_plot(path)
+    with atomic(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The reader sees that in the plot.
+        figure.savefig(scratch)
