@@ -58,6 +58,8 @@ def assemble(
     Names that differ only in letter case are one class, unless both are declared.
     """
     images = tuple(images)
+    if repeated := [name for name, count in Counter(image.name for image in images).items() if count > 1]:
+        report(f"{part.folder}: several images go by the name {some(repeated)}")
     declared = listed_classes(part) if declared is None else declared
     counts = Counter(name for image in images for name in image.names.tolist())
     spellings: dict[str, str] = {}

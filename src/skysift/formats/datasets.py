@@ -2,13 +2,24 @@
 
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from skysift.errors import SkysiftError
 from skysift.formats.labels import Dataset, labelled
 from skysift.formats.layout import BACKGROUND, find_parts
-from skysift.formats.reading import Part, Report, refuse
+from skysift.formats.reading import Part, Report, image_names, refuse
 
-_MODULES = {"dota": "dota"}
+_MODULES = {
+    "dota": "dota",
+    "yolo-obb": "yolo",
+    "coco": "coco",
+    "geojson": "drawn",
+    "hrsc2016": "hrsc",
+    "rolabelimg": "rolabelimg",
+    "ucas-aod": "ucas_aod",
+    "tt100k": "tt100k",
+    "okutama": "okutama",
+}
 """The module that reads each format. It is imported on first use, with the libraries that it needs."""
 
 
@@ -31,8 +42,21 @@ def read_dataset(path: Path | str, split: str | None = None) -> Dataset:
     return read_part(parts[split or next(iter(parts))])
 
 
+def read_splits(path: Path | str, unlabelled: bool = False) -> dict[str, Dataset]:
+    """Every split by name; '' for a dataset that has none.
+
+    With `unlabelled`, a split whose labels are withheld, such as DOTA's test split, comes without classes.
+    """
+    return {split: read_part(part) for split, part in find_parts(Path(path), unlabelled).items()}
+
+
+def format_module(format: str) -> ModuleType:
+    return import_module(f"skysift.formats.{_MODULES[format]}")
+
+
 def read_part(part: Part, report: Report = refuse) -> Dataset:
     if part.format == BACKGROUND:
-        return Dataset(part.folder, tuple(labelled(i.stem, i) for i in part.images), (), part.notes)
-    dataset: Dataset = import_module(f"skysift.formats.{_MODULES[part.format]}").read(part, report)
+        images = tuple(labelled(name, image) for image, name in image_names(part.images).items())
+        return Dataset(part.folder, images, (), part.notes)
+    dataset: Dataset = format_module(part.format).read(part, report)
     return dataset

@@ -2,11 +2,13 @@
 
 import csv
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from skysift.errors import SkysiftError
 from skysift.formats.classes import assemble
 from skysift.formats.labels import Dataset, LabelledImage, labelled
 from skysift.formats.reading import (
@@ -19,6 +21,7 @@ from skysift.formats.reading import (
     read_text,
     report_rows,
 )
+from skysift.formats.writing import place_image, write_text
 
 _HEADER = re.compile(r"(imagesource|gsd|acquisition dates?) ?:(.*)", re.IGNORECASE)
 _TILE_OFFSET = re.compile(r"_\d+_\d+$")
@@ -37,6 +40,41 @@ def read(part: Part, report: Report) -> Dataset:
     return assemble(part, images, report)
 
 
+def write(splits: Mapping[str, Dataset], folder: Path) -> list[str]:
+    notes: list[str] = []
+    spelling = spell(next(iter(splits.values())).classes, notes)
+    write_text(folder / "classes.txt", "".join(f"{name}\n" for name in spelling.values()))
+    for split, dataset in splits.items():
+        for image in dataset.images:
+            place_image(image, folder / split / "images")
+            write_text(
+                folder / split / "labelTxt" / f"{image.name}.txt", text(image, spelling, image.difficult)
+            )
+    return notes
+
+
+def spell(classes: Sequence[str], notes: list[str]) -> dict[str, str]:
+    """Each class as one field of a row. A note is added to `notes` if that changes any."""
+    spelling = {name: "-".join(name.replace('"', " ").split()) for name in classes}
+    changed = [f"{name!r} as {field!r}" for name, field in spelling.items() if name != field]
+    if len(set(spelling.values()) - {""}) < len(spelling):
+        raise SkysiftError(f"cannot write the class {', '.join(changed)}: each needs a name of its own")
+    if changed:
+        notes.append(f"DOTA's classes cannot hold spaces: wrote {', '.join(changed)}")
+    return spelling
+
+
+def text(image: LabelledImage, spelling: Mapping[str, str], flags: np.ndarray) -> str:
+    """The image's label file."""
+    rows = zip(
+        image.corners.reshape(-1, 8).round(2).tolist(), image.names.tolist(), flags.tolist(), strict=True
+    )
+    header = f"imagesource:unknown\ngsd:{image.gsd}\n" if image.gsd else ""
+    return header + "".join(
+        f"{' '.join(map(str, row))} {spelling[name]} {flag:d}\n" for row, name, flag in rows
+    )
+
+
 def _read_file(path: Path, image: Path | None, report: Report) -> LabelledImage:
     rows, gsd = [], None
     for line, row in read_rows(path):
@@ -45,9 +83,7 @@ def _read_file(path: Path, image: Path | None, report: Report) -> LabelledImage:
         elif header[1].lower() == "gsd" and re.search(r"\d", header[2]):
             gsd = number(header[2])
             if not gsd >= 0:
-                report(
-                    f"{path}, line {line}: expected metres per pixel, such as gsd:0.15, but found {header[0]!r}"
-                )
+                report(f"{path}, line {line}: expected metres such as gsd:0.15, but found {header[0]!r}")
                 gsd = None
     corners = numbers([row[:8] for _, row in rows], 8)
     # A ninth number with nothing after it is a flag without its class, or a row of another format.

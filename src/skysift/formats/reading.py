@@ -2,15 +2,17 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from skysift.errors import SkysiftError
 from skysift.formats.labels import LabelledImage
+from skysift.imagery import find_images, image_size
 
 Report: TypeAlias = Callable[[str], None]
 """Takes a fault's message. If it returns, the reader carries on without the faulty row or file."""
@@ -134,3 +136,43 @@ def read_pairs(
             yield read_file(file, pictures.get(stem), report)
         except SkysiftError as error:
             report(str(error))
+
+
+def image_names(images: Sequence[Path]) -> dict[Path, str]:
+    """The id of each image: its stem, or where stems clash the name that a scan of them all would give it."""
+    names = {image: image.stem for image in images}
+    if len(set(names.values())) < len(names):
+        names |= {Path(image): name for name, image in find_images(images)}
+    return names
+
+
+def check_size(labels: Path, image: Path | None, width: Any, height: Any) -> None:
+    """Labels that state another size than the image's were drawn on a scaled, cut or turned copy."""
+    stated = number(width), number(height)
+    if image and all(side > 0 for side in stated) and (size := image_size(image)) != stated:
+        raise SkysiftError(
+            f"{labels} was drawn on a {stated[0]:g}x{stated[1]:g} image, but {image} is {size[0]}x{size[1]}"
+        )
+
+
+class ImageIndex:
+    """Finds the image that a label file names, though it may have been moved or saved in another format."""
+
+    def __init__(self, images: Iterable[Path]) -> None:
+        self._by_stem = defaultdict(list)
+        for image in images:
+            self._by_stem[image.stem].append(image)
+
+    def find(self, name: str, where: str) -> Path | None:
+        """None only if there are no images at all."""
+        if not self._by_stem:
+            return None
+        wanted = PureWindowsPath(name)  # It takes both kinds of slash.
+        found = self._by_stem.get(wanted.stem, [])
+        for depth in range(1, len(wanted.parts) + 1):
+            found = [image for image in found if image.parts[-depth:] == wanted.parts[-depth:]] or found
+        if len(found) != 1:
+            raise SkysiftError(
+                f"{where}: expected one image called {name}, but found {some(found) or 'none'}"
+            )
+        return found[0]
