@@ -113,6 +113,14 @@ def test_names_stay_text(tmp_path, ending):
     assert (columns["image"], columns["class"]) == ("a?", "'" + name if ending == ".csv" else name)
 
 
+@pytest.mark.parametrize("ending", [".gpkg", ".shp"])
+def test_a_path_is_not_read_as_a_url(tmp_path, monkeypatch, ending):
+    monkeypatch.chdir(tmp_path)
+    write_results([detections(squares(50), scene=UTM)], tmp_path / "a!" / f"b!c{ending}")
+    assert (tmp_path / "a!" / f"b!c{ending}").stat().st_size
+    assert {file.stem for file in tmp_path.rglob("*")} == {"a!", "b!c"}
+
+
 @pytest.mark.parametrize("runs", [[], [detections([], scene=UTM)]], ids=["no scene", "no box"])
 def test_nothing_found_gives_valid_files(tmp_path, runs):
     for ending in (*MAPS, ".csv"):

@@ -1,6 +1,5 @@
 """What every result writer says about a box: its attributes, its outline on the globe, and its colour."""
 
-import colorsys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +18,11 @@ NUMBERS = {"score": 6, "length_m": 3, "width_m": 3, "azimuth": 2}
 """The decimals kept of each."""
 DEGREES = "%.8f"
 """About a millimetre on the ground."""
+
+_PALETTE = (
+    *("ff4040", "40a0ff", "50ff50", "ff9500", "ffe600", "ff40ff", "00f0ff", "b98cff", "ffd0a0"),
+    *("ff9ecb", "ffffff", "b0ffd8", "c0ff00", "ff4d94", "00c896", "a8c8ff", "d0a040", "7878ff"),
+)
 
 
 def chunks(found: Sequence[Detections]) -> Iterator[Detections]:
@@ -82,9 +86,8 @@ def open_text(path: Path) -> TextIO:
 
 
 def colour(label: int) -> tuple[int, int, int]:
-    """A bright red, green and blue for a class's number. Golden-ratio steps keep neighbours' hues apart."""
-    hue, saturation = (0.15 + 0.618034 * label) % 1, 1 if label % 16 < 8 else 0.55
-    red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(hue, saturation, 1))
+    """Red, green and blue for a class's number, bright enough to stand out on dark ground."""
+    red, green, blue = bytes.fromhex(_PALETTE[label % len(_PALETTE)])
     return red, green, blue
 
 

@@ -1,5 +1,7 @@
 """Detections as a GeoPackage or a Shapefile, in the scene's own CRS."""
 
+import shutil
+import tempfile
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -27,16 +29,16 @@ def write_gis(found: Sequence[Detections], path: Path) -> None:
         polygons = shapely.polygons(features.rings(georef.to_map(chunk.scene, chunk.corners)))
         parts.append([shapely.to_wkb(polygons), *features.texts(chunk), *features.numbers(chunk)])
     geometry, *columns = (np.concatenate(column) for column in zip(*parts, strict=True))
-    with atomic(path) as scratch:
-        # GDAL gives a Shapefile a lower-case ending whatever it is asked for.
-        written = scratch.with_suffix(path.suffix.lower())
+    with atomic(path) as scratch, tempfile.TemporaryDirectory() as plain:
+        # pyogrio reads a path as a URL, and so drops whatever comes before a "!" in it.
+        written = Path(plain, LAYER + path.suffix.lower())
         try:
             pyogrio.raw.write(
                 str(written),
                 geometry,
                 columns,
                 [*features.TEXTS, *features.NUMBERS],
-                layer=None if _is_shapefile(path) else LAYER,
+                layer=LAYER,
                 geometry_type="Polygon",
                 crs=found[0].scene.crs if found else georef.WGS84,
                 # Older readers warn about later versions, which add nothing that is used here.
@@ -44,7 +46,8 @@ def write_gis(found: Sequence[Detections], path: Path) -> None:
             )
         except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
             raise SkysiftError(f"cannot write {path}: {error}") from error
-        written.rename(scratch)
+        for file in list(written.parent.iterdir()):
+            shutil.move(file, scratch if file == written else scratch.with_suffix(file.suffix))
         for sidecar in sidecars(path):  # An earlier file's index or journal would corrupt this one.
             sidecar.unlink(missing_ok=True)
 

@@ -129,9 +129,10 @@ def _boxes(
     # OpenCV puts whole coordinates at pixels' centres.
     corners = (to_corners(boxes) - origin) * scale - 0.5
     points = np.round(corners * 2**_SUBPIXEL_BITS).astype(np.int32)
-    strokes = [(points, _SHADOW, pen.line + 1)]
+    line = max(2, pen.line)  # JPEG would wash the colour out of a thinner one.
+    strokes = [(points, _SHADOW, line + 1)]
     for label in np.argsort(-np.bincount(detections.labels)):  # Rare classes end up on top.
-        strokes.append((points[detections.labels == label], colour(label), pen.line))
+        strokes.append((points[detections.labels == label], colour(label), line))
     for outlines, ink, thickness in strokes:
         cv2.polylines(canvas, list(outlines), True, ink, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
 
@@ -155,7 +156,7 @@ def _close_ups(
         size = np.maximum(span * side // span.max(), 1)
         chip = cv2.resize(rgb, size.tolist(), interpolation=cv2.INTER_CUBIC)
         seen = ((bounds[:, 2:] > low) & (bounds[:, :2] < high)).all(1)
-        _boxes(chip, detections[seen], low, size / (high - low), _Pen(min(pen.line, 2), pen.text))
+        _boxes(chip, detections[seen], low, size / (high - low), pen)
         pen.tag(chip, str(number + 1), 0, 0)
         strip[gap:, gap + number * (side + gap) :][: size[1], : size[0]] = chip
         (x0, y0), (x1, y1) = (window * to_scene + [[-3 * pen.line], [3 * pen.line]]).astype(int).tolist()
@@ -174,7 +175,7 @@ def _spots(detections: Detections, count: int, least: float) -> list[np.ndarray]
     windows: list[np.ndarray] = []
     while len(windows) < count and waiting.any():
         best = np.argmax(np.where(waiting, detections.scores - turns[detections.labels], -np.inf))
-        span = np.minimum(max(least, 2.5 * sizes[best]), extent)
+        span = np.minimum(max(least, 1.5 * sizes[best]), extent)
         low = np.clip(centres[best] - span / 2, 0, extent - span)
         windows.append(np.stack([low, low + span]))
         turns[detections.labels[best]] += 1

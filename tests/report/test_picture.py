@@ -1,0 +1,63 @@
+import cv2
+import numpy as np
+import pytest
+
+from skysift.detections import ScanReport, Scene
+from skysift.errors import SkysiftError
+from skysift.formats.features import colour
+from skysift.imagery import open_raster
+from skysift.report import picture
+from tests.boxes import detections, squares
+
+
+def drawn(run, source, path, raster=None):
+    picture.draw(run, source, path, raster)
+    return cv2.imread(str(path))[..., ::-1].astype(int)
+
+
+def has(pixels, ink):
+    return (abs(pixels - ink).max(-1) < 70).any()
+
+
+def test_overview_is_the_reduced_scene_whatever_the_blocks(monkeypatch):
+    monkeypatch.setattr(picture, "MAX_SIDE", 100)
+    monkeypatch.setattr(picture, "_BLOCK", (70, 50))
+    small = np.random.default_rng(0).integers(0, 255, (41, 97, 3), np.uint8)
+    assert (picture.overview(open_raster(small.repeat(4, 0).repeat(4, 1))) == small).all()
+
+
+def test_boxes_have_class_colours_and_skipped_ground_is_dimmed(tmp_path):
+    report = ScanReport("scout", 1, 0.5, np.array([[0, 0, 1000, 2000]]))
+    run = detections([(400, 400, 200, 100, 0), (800, 800, 1, 1, 0)], labels=[0, 1], report=report)
+    ground = np.full((500, 500, 3), 120, np.uint8)
+    pixels = drawn(run, ground, tmp_path / "out.PNG")
+    assert has(pixels[95:105, 74:77], colour(0)) and has(pixels[197:203, 197:203], colour(1))
+    assert pixels[100, 100, 0] == pixels[400, 249, 0] == 120
+    assert pixels[400, 250, 0] < 60
+    assert has(pixels[500:], colour(0)) and has(pixels[500:], colour(1))
+    assert (ground == 120).all()
+
+
+def test_a_strong_reduction_adds_close_ups_at_full_resolution(tmp_path, monkeypatch):
+    monkeypatch.setattr(picture, "MAX_SIDE", 500)
+    ground = np.zeros((2000, 2000, 3), np.uint8)
+    ground[1950:, 1950::2, 0] = 255  # Stripes that any reduction blurs to half their brightness.
+    raster, run = open_raster(ground), detections(squares(1980, y=1980), labels=1)
+    pixels = drawn(run, raster, tmp_path / "out.png")
+    assert has(pixels[500:700], (255, 0, 0)) and has(pixels[500:700], colour(1))
+    assert not has(pixels[:500], (255, 0, 0))
+    assert (drawn(run, picture.overview(raster), tmp_path / "again.png", raster) == pixels).all()
+    assert len(drawn(run, picture.overview(raster), tmp_path / "plain.png")) < 600
+
+
+@pytest.mark.parametrize(("height", "width"), [(10, 10), (1, 50_000), (50_000, 1)])
+@pytest.mark.parametrize("boxes", [[], [(0, 0, 5, 3, 1)]])
+def test_odd_shapes(tmp_path, height, width, boxes):
+    raster = open_raster(np.zeros((height, width, 3), np.uint8))
+    pixels = drawn(detections(boxes, scene=Scene("a", width, height)), raster, tmp_path / "out.jpg")
+    assert 480 <= max(pixels.shape) < 5000
+
+
+def test_an_unknown_ending_is_refused(tmp_path):
+    with pytest.raises(SkysiftError, match=r"\.png, \.jpg"):
+        picture.draw(detections([]), np.zeros((9, 9, 3), np.uint8), tmp_path / "out.gif")
