@@ -54,6 +54,15 @@ def on_earth(scene: Scene) -> bool:
     return scene.crs is not None and scene.transform is not None and _crs(scene.crs).geodetic_crs is not None
 
 
+def crs_name(scene: Scene) -> str | None:
+    """The name of the scene's CRS, with its code if it has one."""
+    if scene.crs is None:
+        return None
+    crs = _crs(scene.crs)
+    code = crs.to_authority()
+    return f"{crs.name} ({':'.join(code)})" if code else crs.name
+
+
 def measure(scene: Scene, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Length and width of (N, 5) boxes in true metres, and the long axis in [0, 180) degrees from true north.
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+import cv2
 import numpy as np
 
 Window = tuple[int, int, int, int]
@@ -26,8 +27,18 @@ class Layer(Protocol):
 
     width: int
     height: int
+    striped: bool
+    """Whether reading any part of a row decodes all of it."""
 
     def read(self, x0: int, y0: int, x1: int, y1: int) -> Pixels: ...
+
+
+class Stage:
+    """A layer that is worked out from another one."""
+
+    def __init__(self, below: Layer) -> None:
+        self.below = below
+        self.width, self.height, self.striped = below.width, below.height, below.striped
 
 
 class Canvas:
@@ -47,7 +58,7 @@ class Canvas:
         self._rgb[place] = piece.rgb
         if piece.valid is not None:
             if self._valid is None:
-                self._valid = np.ones(self._rgb.shape[:2], piece.valid.dtype)
+                self._valid = np.ones(self._rgb.shape[:2], bool)
             self._valid[place] = piece.valid
 
     @property
@@ -60,3 +71,14 @@ def pieces(x0: int, y0: int, x1: int, y1: int, width: int, height: int) -> Itera
     for top in range(y0, y1, height):
         for left in range(x0, x1, width):
             yield left, top, min(left + width, x1), min(top + height, y1)
+
+
+def masked(rgb: np.ndarray, valid: np.ndarray | None) -> Pixels:
+    """`rgb` with 0 wherever it is not `valid`."""
+    if valid is None or valid.all():
+        return Pixels(rgb)
+    return Pixels(cv2.bitwise_and(rgb, rgb, mask=valid.view(np.uint8)), valid)
+
+
+def blank(width: int, height: int) -> Pixels:
+    return Pixels(np.zeros((height, width, 3), np.uint8), np.zeros((height, width), bool))

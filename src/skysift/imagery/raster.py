@@ -2,68 +2,126 @@
 
 from __future__ import annotations
 
-import warnings
+import math
 from collections.abc import Sequence
-from pathlib import Path
-from threading import Lock
-from typing import Any
+from contextlib import ExitStack
 
-import cv2
 import numpy as np
 
 from skysift.detections import Scene
-from skysift.imagery import georef
-from skysift.imagery.layer import Pixels
+from skysift.imagery.chunks import Strips
+from skysift.imagery.layer import Layer, Pixels, Stage
+from skysift.imagery.resampling import Axis, Resampled
+
+SLACK = 1.02
+"""An overview's size is rounded, so it may be this much coarser than what it stands for."""
 
 
 class Raster:
-    notes: tuple[str, ...] = ()
-    has_overviews = False
+    """Upright 8-bit RGB, whatever the file holds. Several threads may read it at once."""
 
-    def __init__(self, source: Any, gsd: float | None, name: str | None) -> None:
-        import rasterio
-
-        self._lock = Lock()
-        self._array = source if isinstance(source, np.ndarray) else None
-        if self._array is not None:
-            self.scene = Scene(name or "image", source.shape[1], source.shape[0])
-        else:
-            with warnings.catch_warnings(action="ignore"):
-                file = self._file = rasterio.open(source)
-            place = (file.crs.to_wkt(), tuple(file.transform)[:6]) if file.crs else (None, None)
-            self.scene = Scene(name or Path(source).stem, file.width, file.height, Path(source), *place)
-        self.width, self.height = self.scene.width, self.scene.height
-        self.pixel_size = (gsd, gsd) if gsd else georef.pixel_size(self.scene)
-        self.gsd = self.pixel_size and self.pixel_size[0]
-
-    def read(self, x0: int, y0: int, x1: int, y1: int, shrink: int = 1) -> Pixels:
-        if self._array is not None:
-            rgb = self._array[y0:y1, x0:x1, :3]
-        else:
-            with self._lock:
-                rgb = self._file.read([1, 2, 3], window=((y0, y1), (x0, x1))).transpose(1, 2, 0)
-        size = -((x0 - x1) // shrink), -((y0 - y1) // shrink)
-        return Pixels(cv2.resize(np.ascontiguousarray(rgb), size, interpolation=cv2.INTER_AREA))
+    def __init__(
+        self,
+        scene: Scene,
+        levels: Sequence[Layer],
+        pixel_size: tuple[float, float] | None,
+        notes: tuple[str, ...],
+        resources: ExitStack,
+    ) -> None:
+        """`levels` are the picture and then its overviews, largest first."""
+        self.scene = scene
+        """The image as it was opened, also for a resampled view of it."""
+        self.width, self.height = levels[0].width, levels[0].height
+        self.pixel_size = pixel_size
+        """True metres per pixel along x and y, if known."""
+        self.notes = notes
+        """Choices made on the user's behalf, as short sentences."""
+        self._levels, self._resources = levels, resources
 
     def __enter__(self) -> Raster:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._array is None:
-            self._file.close()
+        self.close()
+
+    def close(self) -> None:
+        """Also closes its resampled views. Closing a view leaves the original open."""
+        self._resources.close()
+
+    @property
+    def gsd(self) -> float | None:
+        """True metres per pixel: the side of a square with a pixel's area."""
+        return math.sqrt(self.pixel_size[0] * self.pixel_size[1]) if self.pixel_size else None
+
+    @property
+    def has_overviews(self) -> bool:
+        """Whether a read at half size decodes less than a full one."""
+        return self._level(2, 2) is not self._levels[0]
+
+    def read(self, x0: int, y0: int, x1: int, y1: int, shrink: int = 1) -> Pixels:
+        """The window, `shrink` times smaller (rounded up), in new C-contiguous arrays."""
+        x0, y0, x1, y1, shrink = int(x0), int(y0), int(x1), int(y1), int(shrink)
+        if not (0 <= x0 < x1 <= self.width and 0 <= y0 < y1 <= self.height and shrink >= 1):
+            raise ValueError(
+                f"no window {x0, y0, x1, y1} at 1/{shrink} in {self.width} x {self.height} pixels"
+            )
+        if shrink == 1:
+            pixels = self._levels[0].read(x0, y0, x1, y1)
+        else:
+            level = self._level(shrink, shrink)
+            fx, fy = _factor(self.width, level.width), _factor(self.height, level.height)
+            _expect(level, int(x0 / fx), int(y0 / fy), math.ceil(x1 / fx), math.ceil(y1 / fy))
+            size = -((x0 - x1) // shrink), -((y0 - y1) // shrink)
+            axes = Axis(x0 / fx, shrink / fx), Axis(y0 / fy, shrink / fy)
+            pixels = Resampled(level, *axes, *size).read(0, 0, *size)
+        valid = None if pixels.valid is None or pixels.valid.all() else _owned(pixels.valid)
+        return Pixels(_owned(pixels.rgb), valid)
+
+    def resampled(self, fx: float, fy: float | None = None) -> Raster:
+        """A view `fx` times as wide and `fy` times as high; `fy` defaults to `fx`."""
+        fy = fx if fy is None else fy
+        if not (0 < fx < math.inf and 0 < fy < math.inf):
+            raise ValueError(f"cannot resample by {fx} and {fy}")
+        width, height = max(round(self.width * fx), 1), max(round(self.height * fy), 1)
+        sx, sy = self.width / width, self.height / height
+        resources = self._resources.enter_context(ExitStack())
+
+        def layer(level: Layer, shrink: int) -> Layer:
+            x, y = Axis(0, shrink * level.width / width), Axis(0, shrink * level.height / height)
+            view = Resampled(level, x, y, -(-width // shrink), -(-height // shrink))
+            if not view.striped or y.step <= 1:
+                return view
+            strips = Strips(view, 1)  # A row of its windows spans too many source rows to keep those.
+            resources.callback(strips.close)
+            return strips
+
+        full, half = self._level(sx, sy), self._level(2 * sx, 2 * sy)
+        levels = [layer(full, 1)] if half is full else [layer(full, 1), layer(half, 2)]
+        size = self.pixel_size and (self.pixel_size[0] * sx, self.pixel_size[1] * sy)
+        return Raster(self.scene, self._levels if sx == sy == 1 else levels, size, self.notes, resources)
+
+    def _level(self, sx: float, sy: float) -> Layer:
+        """The smallest level that is fine enough for steps of `sx` and `sy` pixels."""
+        for level in reversed(self._levels[1:]):
+            fx, fy = _factor(self.width, level.width), _factor(self.height, level.height)
+            if fx * fy > 1 and fx <= sx * SLACK and fy <= sy * SLACK:
+                return level
+        return self._levels[0]
 
 
-def open_raster(
-    source: Any, *, bands: Sequence[int] | None = None, gsd: float | None = None, name: str | None = None
-) -> Raster:
-    return Raster(source, gsd, name)
+def _owned(array: np.ndarray) -> np.ndarray:
+    return np.require(array, requirements=["C_CONTIGUOUS", "OWNDATA", "WRITEABLE"])
 
 
-def read_scene(path: Path | str) -> Scene:
-    with open_raster(path) as raster:
-        return raster.scene
+def _factor(full: int, reduced: int) -> float:
+    """How many pixels one pixel of an overview spans: a whole number, if its size is that rounded."""
+    whole = max(round(full / reduced), 1)
+    return whole if abs(full / whole - reduced) < 1 else full / reduced
 
 
-def image_size(path: Path | str) -> tuple[int, int]:
-    scene = read_scene(path)
-    return scene.width, scene.height
+def _expect(layer: Layer, x0: int, y0: int, x1: int, y1: int) -> None:
+    """Tell striped storage of a window that it will see only in pieces."""
+    while layer.striped and isinstance(layer, Stage) and not isinstance(layer, Resampled):
+        if isinstance(layer, Strips):
+            return layer.expect(x0, y0, x1, y1)
+        layer = layer.below

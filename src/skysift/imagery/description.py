@@ -1,0 +1,43 @@
+"""What `skysift info` says of an image."""
+
+from contextlib import closing
+from pathlib import Path
+
+from skysift.imagery import georef
+from skysift.imagery.opening import locate, open_source
+
+_FORMATS = {"GTiff": "TIFF", "JP2OpenJPEG": "JPEG 2000", "WEBP": "WebP"}
+
+
+def describe_raster(path: Path | str) -> dict[str, str]:
+    """Facts about the file by heading, without decoding it. A truncated file is refused."""
+    with closing(open_source(path)) as source:
+        source.verify()
+        header = source.header
+        overviews = [f"{level.header.width} x {level.header.height}" for level in source.overviews]
+    scene, size, notes = locate(path, header)
+    turned = f", upright (EXIF orientation {header.orientation})" if header.orientation != 1 else ""
+    masks = {
+        "mask band": header.masked,
+        "alpha": "alpha" in header.roles,
+        f"nodata {header.nodata or 0:g}": header.nodata is not None,
+    }
+    facts = {
+        "format": _FORMATS.get(header.format, header.format),
+        "size": f"{scene.width} x {scene.height} pixels{turned}",
+        "bands": f"{len(header.roles)} ({', '.join(header.roles)})",
+        "type": str(header.dtype),
+        "layout": header.layout,
+        "CRS": georef.crs_name(scene) or "none",
+        "ground resolution": _resolution(size),
+        "overviews": ", ".join(overviews) or "none",
+        "mask": ", ".join(kind for kind, present in masks.items() if present) or "none",
+    }
+    return facts | ({"notes": " ".join(notes)} if notes else {})
+
+
+def _resolution(size: tuple[float, float] | None) -> str:
+    if size is None:
+        return "unknown"
+    sides = size if abs(size[0] / size[1] - 1) > 0.01 else size[:1]
+    return " x ".join(f"{side:.3g}" for side in sides) + " m per pixel"

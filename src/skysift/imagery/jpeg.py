@@ -1,0 +1,29 @@
+"""JPEG decoding by libjpeg-turbo, which is four times as fast as the libjpeg in rasterio's wheels."""
+
+import numpy as np
+import simplejpeg
+
+from skysift.imagery.source import damaged
+
+_HARMLESS = ("extraneous bytes", "unknown JFIF revision", "Invalid SOS parameters", "Unknown Adobe", "ICC")
+
+
+def decode_jpeg(data: bytes, label: str) -> np.ndarray:
+    """(H, W, 3) RGB. Missing or corrupt data is an error, where libjpeg itself would paint grey."""
+    try:
+        try:
+            return simplejpeg.decode_jpeg(data)
+        except ValueError as error:
+            if not any(complaint in str(error) for complaint in _HARMLESS):
+                raise
+            return simplejpeg.decode_jpeg(data, strict=False)
+    except ValueError as error:
+        raise damaged(label, error) from error
+
+
+def colour_space(data: bytes) -> str | None:
+    """YCbCr, RGB, Gray, CMYK or YCCK; None for a stream that `decode_jpeg` does not take."""
+    try:
+        return simplejpeg.decode_jpeg_header(data, strict=False)[2]
+    except (ValueError, KeyError):
+        return None

@@ -1,0 +1,107 @@
+"""PNG, JPEG, WebP and BMP files, which are decoded whole, once, and without loading GDAL where possible."""
+
+import mmap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from skysift.imagery.jpeg import colour_space, decode_jpeg
+from skysift.imagery.layer import Window
+from skysift.imagery.source import COLOURS, Header, Source, check_size, cut, damaged, quiet, truncated
+
+MAX_PIXELS = 2 * 10**9
+IN_MEMORY = {"JPEG": 64_000_000, "PNG": 25_000_000, "WEBP": 16_000_000, "BMP": 25_000_000}
+"""The most pixels that are decoded in one go, such that the decoder's peak stays near 250 MB."""
+
+_PLUGINS = {"PNG": "Png", "JPEG": "Jpeg", "WEBP": "WebP", "BMP": "Bmp"}
+_ROLES = {"L": ("gray",), "RGB": COLOURS, "RGBA": (*COLOURS, "alpha")}
+
+
+class Picture(Source):
+    def __init__(self, path: Path, driver: str) -> None:
+        self._path, self._lock = path, Lock()
+        self._samples: np.ndarray | None = None
+        with quiet(), _opened(path, driver) as image:
+            width, height = image.size
+            check_size(str(path), width, height, MAX_PIXELS)
+            grey = image.mode in ("1", "L") and driver != "JPEG"
+            self._mode = "RGBA" if image.has_transparency_data else "L" if grey else "RGB"
+            self._start = image.fp.tell() if driver == "JPEG" else 0
+            deep = driver == "PNG" and any(";16" in str(tile[3]) for tile in image.tile)
+            self.needs_gdal = deep or width * height > IN_MEMORY[driver]
+            """Pillow drops the low byte of 16-bit colour, and cannot decode a few rows at a time."""
+            self._bmp_end = _bmp_end(image) if driver == "BMP" else 0
+            header = Header(str(path), driver, width, height, np.dtype(np.uint8), _ROLES[self._mode])
+            self.header = replace(header, orientation=_orientation(image))
+
+    def verify(self) -> None:
+        with self._path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            match self.header.format:
+                case "JPEG":  # From the first scan on, since a thumbnail has an end marker of its own.
+                    whole = data.rfind(b"\xff\xd9", self._start) >= 0
+                case "PNG":
+                    whole = data.rfind(b"\x00\x00\x00\x00IEND") >= 0
+                case "WEBP":
+                    whole = int.from_bytes(data[4:8], "little") + 8 <= len(data)
+                case _:
+                    whole = self._bmp_end <= len(data)
+        if not whole:
+            raise truncated(self.header.label)
+
+    def decode(self, window: Window, bands: Sequence[int]) -> np.ndarray:
+        with self._lock:
+            if self._samples is None:
+                self._samples = self._load()
+            return cut(self._samples, window, bands)
+
+    def close(self) -> None:
+        self._samples = None
+
+    def _load(self) -> np.ndarray:
+        if self.header.format == "JPEG":
+            data = self._path.read_bytes()
+            if colour_space(data) in ("YCbCr", "RGB", "Gray"):
+                return decode_jpeg(data, self.header.label)
+        with _opened(self._path, self.header.format) as image:
+            return np.atleast_3d(np.asarray(image if image.mode == self._mode else image.convert(self._mode)))
+
+
+def has_sidecar(path: Path) -> bool:
+    """Whether a world file or GDAL's own metadata file lies beside the picture."""
+    ending = path.suffix[1:]
+    endings = (f"{ending[:1]}{ending[-1:]}w", f"{ending}w", "wld")
+    names = {f"{path.stem}.{case(ending)}" for ending in endings for case in (str, str.lower, str.upper)}
+    return any(path.with_name(name).exists() for name in (*names, f"{path.name}.aux.xml"))
+
+
+@contextmanager
+def _opened(path: Path, driver: str) -> Iterator[Any]:
+    """Open through the format's own class, since `Image.open` applies a global limit of 179 megapixels."""
+    name = _PLUGINS[driver]
+    try:
+        with getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(path) as image:
+            yield image
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise damaged(str(path), error) from error
+
+
+def _orientation(image: Any) -> int:
+    exif = Image.Exif()
+    try:  # `getexif` would decode a whole PNG in search of the tag.
+        exif.load(image.info.get("exif", b""))
+        orientation = int(exif.get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Viewers show a picture with unreadable EXIF data as it is stored.
+        return 1
+    return orientation if orientation in range(1, 9) else 1
+
+
+def _bmp_end(image: Any) -> int:
+    codec, _, offset, arguments = image.tile[0]
+    return offset + (arguments[1] * image.height if codec == "raw" else 0)

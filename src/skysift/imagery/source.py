@@ -1,0 +1,108 @@
+"""Stored samples, before bands are chosen and stretched."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from threading import RLock
+
+import numpy as np
+
+from skysift.errors import SkysiftError
+from skysift.imagery.layer import Window
+
+MAX_SIDE = 1_000_000
+MAX_PIXELS = 100 * 10**9
+COLOURS = ("red", "green", "blue")
+
+Transform = tuple[float, float, float, float, float, float]
+
+_warning_filters = RLock()
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    """What is known of an image without decoding it. Sizes are as stored, before EXIF orientation."""
+
+    label: str
+    """What messages call the image."""
+    format: str
+    width: int
+    height: int
+    dtype: np.dtype
+    roles: tuple[str, ...]
+    """For each band, GDAL's name for its colour: red, gray, palette, alpha, undefined..."""
+    nodata: float | None = None
+    palette: np.ndarray | None = None
+    """(N, 4) uint8 RGBA."""
+    masked: bool = False
+    """Whether there is a mask apart from the bands."""
+    block: tuple[int, int] | None = None
+    """Width and height of what is decoded at once; None when any window is cheap."""
+    sequential: bool = False
+    """Whether rows can be decoded only from the top down."""
+    layout: str = "whole"
+    orientation: int = 1
+    crs: str | None = None
+    transform: Transform | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def striped(self) -> bool:
+        return self.block is not None and self.block[0] >= self.width
+
+
+class Source:
+    """An image that several threads can decode by window."""
+
+    header: Header
+    overviews: Sequence[Source] = ()
+    """Smaller copies that the file holds, largest first."""
+
+    def decode(self, window: Window, bands: Sequence[int]) -> np.ndarray:
+        """(H, W, len(bands)) samples; bands count from 0."""
+        raise NotImplementedError
+
+    def mask(self, window: Window) -> np.ndarray:
+        """(H, W) of whether each pixel is valid, for a source whose header is `masked`."""
+        raise NotImplementedError
+
+    def verify(self) -> None:
+        """Refuse a file that is cut short, without decoding it."""
+
+    def close(self) -> None:
+        """Let go of files and memory."""
+
+
+def check_size(label: str, width: int, height: int, limit: int = MAX_PIXELS) -> None:
+    if min(width, height) < 1:
+        raise SkysiftError(f"{label} has no pixels")
+    if max(width, height) > MAX_SIDE or width * height > limit:
+        raise SkysiftError(
+            f"{label} claims {width:,} x {height:,} pixels; "
+            f"the limit is {limit // 10**9} gigapixels, and {MAX_SIDE:,} pixels a side"
+        )
+
+
+def truncated(label: str) -> SkysiftError:
+    return SkysiftError(f"{label} is truncated: the file ends before its pixels do")
+
+
+def damaged(label: str, cause: object) -> SkysiftError:
+    return SkysiftError(f"{label} is damaged or truncated: {' '.join(str(cause).split())}")
+
+
+def cut(samples: np.ndarray, window: Window, bands: Sequence[int]) -> np.ndarray:
+    """A window of (H, W, C) `samples`; a view where the bands are the first ones in order."""
+    x0, y0, x1, y1 = window
+    leading = list(bands) == list(range(len(bands)))
+    return samples[y0:y1, x0:x1, slice(len(bands)) if leading else list(bands)]
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Silence libraries' warnings. The filters are global, so threads take turns."""
+    with _warning_filters, warnings.catch_warnings(action="ignore"):
+        yield

@@ -1,0 +1,75 @@
+"""One mapping per scene from samples of any type to 8 bits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+TAIL = 0.1
+"""The percentage of samples that may clip at each end."""
+DARKEST_MEDIAN = 0.25
+_WIDENED_WHITES = (1.0, 10000, 65535, *(255 << shift for shift in range(9)))
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The same for every band, so that colours keep their balance."""
+
+    black: float
+    white: float
+    gamma: float = 1.0
+
+    def __call__(self, samples: np.ndarray) -> np.ndarray:
+        if samples.dtype in (np.uint16, np.int16):
+            return self._tables[samples.dtype].take(samples.view(np.uint16))
+        return self._apply(samples)
+
+    def __str__(self) -> str:
+        gamma = f", with gamma {self.gamma:.2f}" if self.gamma != 1 else ""
+        return f"Stretched values from {self.black:.5g} to {self.white:.5g} over 8 bits{gamma}."
+
+    @cached_property
+    def _tables(self) -> dict[np.dtype, np.ndarray]:
+        codes = np.arange(65536, dtype=np.uint16)
+        return {np.dtype(dtype): self._apply(codes.view(dtype)) for dtype in (np.uint16, np.int16)}
+
+    def _apply(self, samples: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            unit = np.subtract(samples, self.black, dtype=np.float32)
+            unit /= self.white - self.black
+        np.fmin(np.fmax(unit, 0, out=unit), 1, out=unit)  # Unlike clip, this turns NaN into 0.
+        if self.gamma != 1:
+            unit **= self.gamma
+        return cv2.convertScaleAbs(unit.reshape(len(unit), -1), alpha=255).reshape(unit.shape)
+
+
+def fit_stretch(values: np.ndarray) -> Stretch:
+    """The stretch for a scene, from a flat sample of its valid values."""
+    values = values.astype(np.float64)
+    if not len(values):
+        return Stretch(0, 1)
+    if white := _widened_white(np.unique(values)):
+        return Stretch(0, white)
+    low, median, high = np.percentile(values, [TAIL, 50, 100 - TAIL]).tolist()
+    # Both ends keep their distance from the median, or the noise of an empty sea would fill the range.
+    black = min(low, median - abs(median) / 4)
+    white = max(high, black + 1.6 * (median - black))
+    if white <= black:
+        return Stretch(black, black + 1)
+    middle = max((median - black) / (white - black), 1e-6)
+    gamma = max(np.log(DARKEST_MEDIAN) / np.log(middle), 0.45) if middle < DARKEST_MEDIAN else 1.0
+    return Stretch(black, white, float(gamma))
+
+
+def _widened_white(levels: np.ndarray) -> float | None:
+    """What 255 became, if these distinct values are an 8-bit picture times one of the usual factors."""
+    if len(levels) > 256 or levels[0] < 0:
+        return None
+    fits = []
+    for white in sorted(_WIDENED_WHITES):
+        original = levels * 255 / white
+        if 1 <= original[-1] + 0.03 < 255.1 and abs(original - original.round()).max() < 0.03:
+            fits.append(white)
+    # Many levels show the true step between them; a few may all be even by chance.
+    return (fits[-1] if len(levels) >= 16 else fits[0]) if fits else None

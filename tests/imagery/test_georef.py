@@ -1,0 +1,107 @@
+import math
+
+import numpy as np
+import pyproj
+import pytest
+from affine import Affine
+from rasterio.control import GroundControlPoint
+
+from skysift.detections import Scene
+from skysift.errors import SkysiftError
+from skysift.imagery import georef, open_raster, read_scene
+
+SITE = 'LOCAL_CS["site",UNIT["foot",0.3048],AXIS["x",EAST],AXIS["y",NORTH]]'
+
+
+def scene(crs, transform):
+    return Scene("a", 1000, 1000, None, pyproj.CRS(crs).to_wkt(), tuple(transform)[:6])
+
+
+UTM = scene(32633, (0.5, 0, 500000, 0, -0.5, 5000000))
+SCENES = {
+    "utm, off the meridian": scene(32633, (0.5, 0, 300000, 0, -0.5, 7000000)),
+    "degrees": scene(4326, (5e-6, 0, 10, 0, -5e-6, 60)),
+    "across the date line": scene(4326, (5e-6, 0, 179.998, 0, -5e-6, -17)),
+    "mercator": scene(3857, (1, 0, 1113194, 0, -1, 8399738)),
+    "feet": scene(2263, (1, 0, 990000, 0, -1, 200000)),
+    "rotated": scene(
+        32633, Affine.translation(500000, 5000000) @ Affine.rotation(30) @ Affine.scale(0.5, -0.5)
+    ),
+}
+
+
+def test_a_known_point():
+    point = np.array([100, 200], np.float32)
+    assert georef.to_map(UTM, point).tolist() == [500050, 4999900]
+    assert georef.to_lonlat(UTM, point) == pytest.approx([15.000636, 45.152577], abs=1e-6)
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_round_trip(name):
+    points = np.random.default_rng(0).uniform(0, 1000, (20, 4, 2))
+    lonlat = georef.to_lonlat(SCENES[name], points)
+    assert abs(lonlat[..., 0]).max() <= 180
+    for crs in "EPSG:4326", "OGC:CRS84", pyproj.CRS(4326):
+        assert georef.to_pixels(SCENES[name], lonlat, crs) == pytest.approx(points, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", SCENES)
+@pytest.mark.parametrize("azimuth", [0.5, 37, 90, 151])
+def test_measure_recovers_a_line_laid_out_on_the_ellipsoid(name, azimuth):
+    start = georef.to_lonlat(SCENES[name], np.array([400, 400]))
+    end = pyproj.Geod(ellps="WGS84").fwd(*start, azimuth, 80)[:2]
+    dx, dy = georef.to_pixels(SCENES[name], np.array(end), "EPSG:4326") - 400
+    centre, length, angle = (400 + dx / 2, 400 + dy / 2), math.hypot(dx, dy), math.atan2(dy, dx)
+    boxes = np.array([[*centre, length, 4, angle], [*centre, 4, length, angle + math.pi / 2]])
+    lengths, widths, azimuths = georef.measure(SCENES[name], boxes)
+    assert lengths == pytest.approx([80, 80], abs=1e-3) and widths[0] == pytest.approx(widths[1])
+    assert azimuths == pytest.approx([azimuth] * 2, abs=2e-3)
+
+
+def test_pixel_size_is_in_true_metres():
+    assert georef.pixel_size(SCENES["mercator"]) == pytest.approx((0.5, 0.5), rel=4e-3)
+    assert georef.pixel_size(SCENES["feet"]) == pytest.approx((0.3048, 0.3048), rel=1e-4)
+    assert georef.pixel_size(SCENES["degrees"]) == pytest.approx((55800 * 5e-6, 111412 * 5e-6), rel=1e-4)
+    assert georef.pixel_size(Scene("a", 5, 5)) is None
+
+
+def test_no_boxes():
+    assert [len(values) for values in georef.measure(UTM, np.zeros((0, 5)))] == [0, 0, 0]
+    assert georef.to_lonlat(UTM, np.zeros((0, 4, 2))).shape == (0, 4, 2)
+
+
+def test_a_local_crs_has_lengths_but_no_longitude(ground, write):
+    site = read_scene(write(ground(), crs=SITE, transform=Affine(2, 0, 10, 0, -2, 10)))
+    assert np.ravel(georef.measure(site, [[5, 5, 10, 5, 0]])) == pytest.approx([6.096, 3.048, 90])
+    assert georef.to_pixels(site, np.array([12, 6]), site.crs).tolist() == [1, 2]
+    with pytest.raises(SkysiftError, match="local CRS"):
+        georef.to_lonlat(site, np.zeros(2))
+    with pytest.raises(SkysiftError, match="cannot convert"):
+        georef.to_pixels(site, np.zeros(2), "EPSG:4326")
+    with pytest.raises(SkysiftError, match="not georeferenced"):
+        georef.to_map(Scene("a", 5, 5), np.zeros(2))
+
+
+@pytest.mark.parametrize("error", [0, 30])
+def test_control_points_count_only_if_they_are_affine(error, ground, write):
+    corners = [(0, 0, 0), (0, 700, 0), (500, 0, 0), (500, 700, error)]
+    points = [
+        GroundControlPoint(row, col, 500000 + col / 2 + e, 5000000 - row / 2) for row, col, e in corners
+    ]
+    with open_raster(write(ground(), transform=None, gcps=points)) as raster:
+        assert raster.scene.transform == (None if error else pytest.approx(UTM.transform, abs=1e-6))
+        assert "control points" in raster.notes[0]
+
+
+@pytest.mark.parametrize("profile", [{"transform": None}, {"crs": None}, {"crs": "EPSG:4326"}])
+def test_half_or_impossible_georeferencing_is_none(profile, ground, write):
+    with open_raster(write(ground(), **profile)) as raster:
+        assert raster.scene.crs is raster.scene.transform is raster.gsd is None
+
+
+def test_gsd_overrides_and_keeps_the_shape_of_pixels(ground, write):
+    with open_raster(write(ground()), gsd=0.3) as raster:
+        assert raster.pixel_size == (0.3, 0.3)
+    path = write(ground(), crs="EPSG:4326", transform=Affine(*SCENES["degrees"].transform))
+    with open_raster(path, gsd=2) as raster:
+        assert raster.pixel_size == pytest.approx((2**0.5, 2 * 2**0.5), rel=2e-3)
