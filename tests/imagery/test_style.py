@@ -71,7 +71,9 @@ def test_palette(ground, write, whole):
     assert np.array_equal(whole(path).rgb, colours[index])
 
 
-@pytest.mark.parametrize("form", ["alpha", "png", "mask", "0", "255", "uint16", "-9999", "nan", "undeclared"])
+@pytest.mark.parametrize(
+    "form", ["alpha", "png", "webp", "mask", "0", "255", "uint16", "-9999", "nan", "undeclared"]
+)
 def test_collars(form, ground, write, whole):
     rgb = ground(900, 700)
     y, x = np.mgrid[:700, :900]
@@ -86,6 +88,7 @@ def test_collars(form, ground, write, whole):
     path = {
         "alpha": lambda: write(rgba),
         "png": lambda: write(rgba, "a.png", driver="PNG"),
+        "webp": lambda: write(rgba, "a.webp", driver="WEBP", lossless="yes", quality=1),
         "mask": lambda: write(rgb, tile=256, then=lambda file: file.write_mask(valid)),
         "0": lambda: write(filled(rgb, 0), nodata=0),
         "255": lambda: write(filled(rgb, 255), nodata=255, tile=128),

@@ -51,8 +51,11 @@ def test_threads_decode_each_block_once(form, ground, write, vrt, decoded, monke
         path = write(grey, compress="packbits", **layout)
     with open_raster(vrt(path.name, 4200, 3100) if form == "vrt" else path) as raster:
         assert scan(raster, grey[..., None].repeat(3, -1))
-    assert max(decoded.values()) == 1 and len(decoded) > 5
-    if form != "tiles":
+    assert len(decoded) > 5
+    if form == "tiles":  # A thread that is held up may find a tile gone. With none kept, the ratio is 2.
+        assert decoded.total() < 1.2 * len(decoded)
+    else:
+        assert max(decoded.values()) == 1
         assert {(x0, x1) for x0, _, x1, _ in decoded} == {(0, 4200)}
     if form in ("png", "one strip"):
         assert list(decoded) == sorted(decoded)

@@ -94,7 +94,7 @@ class Tiles(Chunks):
     def _keep(self, chunk: Window, window: Window) -> None:
         if chunk[3] > window[3] - OVERLAP:
             self._enqueue(chunk, self._floor, self._floor_bytes)
-        elif self._small or chunk[0] < window[0] + OVERLAP or chunk[2] > window[2] - OVERLAP:
+        elif self._small or min(chunk[0] - window[0], chunk[1] - window[1], window[2] - chunk[2]) < OVERLAP:
             self._enqueue(chunk, self._sides, SIDE_BYTES)
         else:
             self._chunks.pop(chunk, None)

@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
@@ -17,7 +18,7 @@ from skysift.imagery.layer import Window
 from skysift.imagery.source import COLOURS, Header, Source, check_size, cut, damaged, quiet, truncated
 
 MAX_PIXELS = 2 * 10**9
-IN_MEMORY = {"JPEG": 64_000_000, "PNG": 25_000_000, "WEBP": 16_000_000, "BMP": 25_000_000}
+IN_MEMORY = {"JPEG": 64_000_000, "PNG": 25_000_000, "WEBP": 32_000_000, "BMP": 25_000_000}
 """The most pixels that are decoded in one go, such that the decoder's peak stays near 250 MB."""
 
 _PLUGINS = {"PNG": "Png", "JPEG": "Jpeg", "WEBP": "WebP", "BMP": "Bmp"}
@@ -69,6 +70,11 @@ class Picture(Source):
             data = self._path.read_bytes()
             if colour_space(data) in ("YCbCr", "RGB", "Gray"):
                 return decode_jpeg(data, self.header.label)
+        if self.header.format == "WEBP":  # OpenCV takes half of Pillow's time.
+            bgr = cv2.imdecode(np.fromfile(self._path, np.uint8), cv2.IMREAD_UNCHANGED)
+            if bgr is None:
+                raise damaged(self.header.label, "its WebP data cannot be decoded")
+            return cv2.cvtColor(bgr, cv2.COLOR_BGRA2RGBA if self._mode == "RGBA" else cv2.COLOR_BGRA2RGB)
         with _opened(self._path, self.header.format) as image:
             return np.atleast_3d(np.asarray(image if image.mode == self._mode else image.convert(self._mode)))
 
