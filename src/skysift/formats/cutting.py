@@ -41,7 +41,7 @@ def cut_patches(
                     pixels[:h, :w] = _read(raster, rate, x, y, w, h)
                     if rings is not None:
                         outlines = [(ring - (x, y)).round().astype(np.int32) for ring in rings]
-                        pixels *= cv2.fillPoly(np.zeros((size, size), np.uint8), outlines, (1,))[..., None]
+                        pixels[cv2.fillPoly(np.zeros((size, size), np.uint8), outlines, (1,)) == 0] = 0
                     rows = np.sort(tree.query(window))
                     kept, cut, share = _cut(corners[rows], shapes[rows], window, ground)
                     flags = np.where(share > _WHOLE_ENOUGH, image.difficult[rows[kept]], 2)

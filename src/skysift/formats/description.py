@@ -24,7 +24,9 @@ def describe_dataset(path: Path | str) -> dict[str, Any]:
     Faulty rows and files are left out of the figures. Every value can be written as JSON.
     """
     parts = find_parts(Path(path))
-    splits, faults, notes = {}, [], []
+    splits = {}
+    faults: list[str] = []
+    notes: list[str] = []
     for split, part in parts.items():
         try:
             dataset = read_part(part, faults.append)

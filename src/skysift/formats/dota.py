@@ -86,11 +86,7 @@ def _read_file(path: Path, image: Path | None, report: Report) -> LabelledImage:
                 report(f"{path}, line {line}: expected metres such as gsd:0.15, but found {header[0]!r}")
                 gsd = None
     corners = numbers([row[:8] for _, row in rows], 8)
-    # A ninth number with nothing after it is a flag without its class, or a row of another format.
-    shaped = [
-        row[9] in _FLAGS if len(row) == 10 else len(row) == 9 and not _numeric(row[8]) for _, row in rows
-    ]
-    good = np.array(shaped, dtype=bool) & ~np.isnan(corners).any(1)
+    good = np.array([_ends_well(row) for _, row in rows], dtype=bool) & ~np.isnan(corners).any(1)
     if not good.all():
         report_rows(path, rows, good, _ROW, report)
         rows, corners = [rows[index] for index in np.flatnonzero(good)], corners[good]
@@ -100,8 +96,12 @@ def _read_file(path: Path, image: Path | None, report: Report) -> LabelledImage:
     )
 
 
-def _numeric(field: str) -> bool:
-    return not field[0].isalpha() and not np.isnan(number(field))
+def _ends_well(row: list[str]) -> bool:
+    """Whether a class and an optional flag follow the coordinates."""
+    if len(row) != 9 and (len(row) != 10 or row[9] not in _FLAGS):
+        return False
+    # A number is a class only if it is whole and has its flag; otherwise the class is missing.
+    return row[8][0].isalpha() or np.isnan(number(row[8])) or (len(row) == 10 and row[8].isdecimal())
 
 
 def _read_resolutions(path: Path, report: Report) -> dict[str, float]:

@@ -51,7 +51,8 @@ class _Drawing:
 def read(part: Part, report: Report) -> Dataset:
     if not part.images:
         raise SkysiftError(f"{part.labels[0]} needs the imagery that it was drawn over, in the same folder")
-    scenes, notes = {}, []
+    scenes = {}
+    notes: list[str] = []
     for path, name in image_names(part.images).items():
         try:
             scenes[name] = replace(read_scene(path), name=name, path=path)
@@ -183,7 +184,7 @@ def _draw(
         if not placed.any():
             tried = some(scene.name for scene in own or scenes.values())
             raise SkysiftError(
-                f"{layer.where(lost[0])}: neither it nor any other lies on {tried}; check the CRS"
+                f"{layer.where(lost[0])}: neither it nor any other is on {tried}; check the CRS"
             )
         yield f"left out features of {layer.path.name} that lie on no image: {some(layer.ids[k] for k in lost)}"
 

@@ -51,7 +51,7 @@ def in_pixels(shapes: np.ndarray, crs: str | None, scene: Scene) -> np.ndarray:
 
     def move(points: np.ndarray) -> np.ndarray:
         if scene.transform is None:
-            return points * (1, -1) if len(points) and np.median(points[:, 1]) < 0 else points
+            return points * (1, -1) if len(points) and points[:, 1].mean() < 0 else points
         if scene.crs is None:
             matrix = np.reshape(scene.transform, (2, 3))
             return (points - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T

@@ -105,7 +105,7 @@ def report_rows(
     path: Path, rows: Sequence[tuple[int, list[str]]], good: np.ndarray, expected: str, report: Report
 ) -> None:
     """Report each of `rows` that is not `good`."""
-    for index in np.flatnonzero(~good):
+    for index in np.flatnonzero(~good).tolist():
         line, fields = rows[index]
         report(f"{path}, line {line}: expected {expected}, but found {' '.join(fields)[:120]!r}")
 

@@ -45,7 +45,7 @@ class Document:
 
 
 def parse(path: Path, root_tag: str) -> Document:
-    lines = {}
+    lines: dict[Element, int] = {}
 
     def element(tag: Any, attributes: Any) -> Element:
         made = Element(tag, attributes)
