@@ -85,6 +85,8 @@ def test_tiles_take_their_scenes_resolution(tmp_path):
     dota_set(tmp_path / "val", name="P1_512_0")
     put(tmp_path / "gsd.csv", "scene,metres_per_pixel\nP1,0.3\nP2,\n")
     assert read_dataset(tmp_path / "val").images[0].gsd == 0.3
+    put(tmp_path / "gsd.csv", "Metres_per_pixel;note;scene\r\n0.4;checked;P1\r\n;;\r\n")
+    assert read_dataset(tmp_path / "val").images[0].gsd == 0.4
     put(tmp_path / "gsd.csv", "scene,metres_per_pixel\nP1,0,3\n")
     with pytest.raises(SkysiftError, match=r"gsd\.csv, line 2"):
         read_dataset(tmp_path / "val")

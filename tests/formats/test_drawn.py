@@ -139,6 +139,7 @@ def test_results_are_valid_labels(tmp_path, write, name):
     ("features", "message"),
     [
         ([ship(), ship(**{"class": None})], "feature 2: expected a class"),
+        ([ship(**{"class": " "})], "feature 1: expected a class"),
         ([ship(), ship() | {"geometry": None}], "feature 2: expected a polygon"),
         (
             [ship() | {"geometry": {"type": "Point", "coordinates": [15, 45]}}],

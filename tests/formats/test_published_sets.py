@@ -131,7 +131,8 @@ def test_okutama(tmp_path):
     root = tmp_path / "TrainSetFrames"
     for frame in (0, 2, 10):
         picture(root / f"Drone1/Morning/Extracted-Frames-1280x720/1.1.1/{frame}.jpg", (1280, 720))
-    rows = '0 30 60 90 120 10 0 0 1 "Person" "Hand Shaking"\n1 3 3 9 9 2 1 0 0 "Person"\n1 3 3 9 9 0 0 1 0 "Person"'
+    rows = '0 30 60 90 120 10 0 0 1 "Person" "Hand Shaking"\n1 3 3 9 9 2 1 0 0 "Person"\n'
+    rows += '1 3 3 9 9 0 0 1 0 "Person"'
     for kind in ("MultiActionLabels", "SingleActionLabels"):
         put(root / f"Labels/{kind}/3840x2160/1.1.1.txt", rows)
     images = read_dataset(tmp_path, "train").images

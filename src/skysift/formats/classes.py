@@ -73,7 +73,8 @@ def assemble(
     found = in_order(meant.values())
     for name in found if declared is not None else ():
         if name not in exact:
+            listed = some(declared or ["the classes in the empty classes.txt"], 20)
             first = next(image.name for image in images if name in image.names)
-            report(f"{part.folder}: {first} has a {name!r}, not one of {some(declared or (), 20)}")
+            report(f"{part.folder}: {first} has a {name!r}, not one of {listed}")
     classes = tuple(dict.fromkeys((*(declared or ()), *found)))
     return Dataset(part.folder, images, classes, (*part.notes, *notes))

@@ -105,12 +105,19 @@ def _ends_well(row: list[str]) -> bool:
 
 
 def _read_resolutions(path: Path, report: Report) -> dict[str, float]:
-    """Metres per pixel by scene, from a table of two columns under a header."""
+    """Metres per pixel by scene."""
+    header, *lines = read_text(path).splitlines() or [""]
+    delimiter = max(",;\t", key=header.count)
+    columns = [name.strip(' "').lower() for name in header.split(delimiter)]
+    if not {"scene", "metres_per_pixel"} <= set(columns):
+        raise SkysiftError(f"{path}, line 1: expected the header scene,metres_per_pixel")
     known = {}
-    for line, row in enumerate(csv.reader(read_text(path).splitlines()), 1):
-        scene, value, *rest = [cell.strip() for cell in (*row, "", "")]
-        if number(value) > 0 and not any(rest):
-            known[scene] = number(value)
-        elif (scene and len(row) < 2) or (value and line > 1):
-            report(f"{path}, line {line}: expected scene,metres_per_pixel, but found {','.join(row)[:120]!r}")
+    table = csv.DictReader(lines, columns, restkey="", restval="", delimiter=delimiter)
+    for row in table:
+        value = row["metres_per_pixel"].strip()
+        if number(value) > 0 and not any(row.get("", ())):
+            known[row["scene"].strip()] = number(value)
+        elif value:
+            found = lines[table.line_num - 1][:120]
+            report(f"{path}, line {table.line_num + 1}: expected metres such as 0.15, but found {found!r}")
     return known

@@ -137,6 +137,8 @@ def _draw(
     names = layer.texts(*_CLASS_FIELDS)
     if about and (about[1] is None or about[1] in namesakes):
         names = [AREA_CLASS] * len(layer.shapes)
+    elif names is None and not layer.fields.keys().isdisjoint(_CLASS_FIELDS[:-2]):
+        names = [""] * len(layer.shapes)  # Unlike `type` and `name`, these are there to hold the class.
     elif names is None:
         names = [_class_of_layer(layer, namesakes)] * len(layer.shapes)
         yield from [
@@ -161,9 +163,7 @@ def _draw(
         seen = shapely.intersects(shapely.convex_hull(shapes), _frame(scene)) & (shapely.length(shapes) < FAR)
         seen[is_area[rows]] = shapely.area(shapely.intersection(shapes[is_area[rows]], _frame(scene))) > 0
         if scene.transform is None and seen.any() and shapely.length(shapes[seen]).max() < 1:
-            raise SkysiftError(
-                f"{layer.path} is in longitude and latitude, but {scene.path} is not georeferenced"
-            )
+            raise SkysiftError(f"{layer.path} is in degrees, but {scene.path} is not georeferenced")
         placed[rows[seen]] = True
         spots = shapely.bounds(shapes[seen])[:, :2].round().tolist()
         for row, shape, (x, y) in zip(rows[seen].tolist(), shapes[seen], spots, strict=True):
@@ -183,9 +183,7 @@ def _draw(
     if len(lost := np.flatnonzero(usable & ~placed)):
         if not placed.any():
             tried = some(scene.name for scene in own or scenes.values())
-            raise SkysiftError(
-                f"{layer.where(lost[0])}: neither it nor any other is on {tried}; check the CRS"
-            )
+            raise SkysiftError(f"{layer.path}, layer {layer.name}: no feature lies on {tried}; check the CRS")
         yield f"left out features of {layer.path.name} that lie on no image: {some(layer.ids[k] for k in lost)}"
 
 
@@ -220,7 +218,7 @@ def _candidates(
     mapped = [scene for scene in scenes.values() if scene.transform and scene.crs]
     if free and not mapped:
         raise SkysiftError(
-            f"{layer.where(free[0])}: expected an `image` attribute, as no image is georeferenced"
+            f"{layer.where(free[0])}: expected an `image` attribute; no image is georeferenced"
         )
     trees: dict[str | None, tuple[Scene, shapely.STRtree]] = {}
     for scene in mapped if free else ():

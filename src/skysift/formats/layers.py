@@ -65,7 +65,9 @@ def in_pixels(shapes: np.ndarray, crs: str | None, scene: Scene) -> np.ndarray:
 def _text(value: Any) -> str:
     if value is None or value != value:
         return ""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+    return (
+        str(int(value)) if isinstance(value, float) and value.is_integer() else " ".join(str(value).split())
+    )
 
 
 def _read_geojson(path: Path) -> Layer:
