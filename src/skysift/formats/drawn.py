@@ -172,7 +172,7 @@ def _draw(
                 drawing.areas.append(shape)
                 continue
             if (other := drawing.sources.setdefault((names[row], x, y), layer)) is not layer:
-                raise SkysiftError(f"{layer.where(row)} is also in {other.path}; keep one copy of the labels")
+                raise SkysiftError(f"{layer.where(row)} is also in {other.path}; keep one copy")
             pieces = _pieces(shape)
             if len(pieces) > 1:
                 yield f"each separate part of a multipolygon in {layer.path.name} is an object"
@@ -183,8 +183,9 @@ def _draw(
     if len(lost := np.flatnonzero(usable & ~placed)):
         if not placed.any():
             tried = some(scene.name for scene in own or scenes.values())
-            raise SkysiftError(f"{layer.path}, layer {layer.name}: no feature lies on {tried}; check the CRS")
-        yield f"left out features of {layer.path.name} that lie on no image: {some(layer.ids[k] for k in lost)}"
+            raise SkysiftError(f"{layer.path}: nothing in {layer.name} lies on {tried}; check the CRS")
+        ids = some(layer.ids[row] for row in lost)
+        yield f"left out features of {layer.path.name} that lie on no image: {ids}"
 
 
 def _class_of_layer(layer: Layer, namesakes: Mapping[str, Any]) -> str:
