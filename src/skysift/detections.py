@@ -51,6 +51,10 @@ class ScanReport:
     audit: Audit = field(default_factory=Audit)
     notes: tuple[str, ...] = ()
     """Choices made on the user's behalf, such as the bands read."""
+    bands: tuple[int, ...] | None = None
+    """The bands that the user chose, if any."""
+    areas: dict[str, dict[str, int]] = field(default_factory=dict)
+    """With an area of interest, the objects per class in each of its polygons."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Writing files so that a failure never leaves a partial one."""
 
+import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,3 +43,8 @@ def check_writable(path: Path, *, folder: bool = False) -> None:
         tempfile.TemporaryFile(dir=next(p for p in (start, *start.parents) if p.exists())).close()
     except OSError as error:
         raise SkysiftError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def write_json(value: object, path: Path) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -1,1 +1,1 @@
-"""The networks and their losses. Everything here but `config` needs PyTorch."""
+"""The networks and their losses. Everything here but `config` and `grids` needs PyTorch."""

@@ -1,6 +1,6 @@
 """Which object each anchor learns from.
 
-Both assigners take (B, A, 5) anchors and return (B, A) indices into the batch's boxes, or NEGATIVE or IGNORED.
+Both assigners take (B, A, 5) anchors and return (B, A) indices into the boxes, or NEGATIVE or IGNORED.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,7 @@
 """Any timm network as a source of feature maps."""
 
 import logging
+from typing import Any
 
 import timm
 import torch
@@ -37,7 +38,7 @@ class Backbone(nn.Module):
         return [maps[k] for k in self.picks]
 
 
-def _create(config: BackboneConfig, pretrained: bool) -> nn.Module:
+def _create(config: BackboneConfig, pretrained: bool) -> Any:
     if not timm.is_model(config.name):
         raise SkysiftError(f"timm has no backbone called {config.name!r}; timm.list_models() names them")
     # timm warns about the classifier's weights, which a feature extractor has no use for.

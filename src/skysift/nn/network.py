@@ -31,6 +31,11 @@ class Network(nn.Module):
             "scout": self.scout.loss(images, targets),
         }
 
+    def class_outputs(self) -> list[str]:
+        """The names of the weights that have one row per class."""
+        layers = ["scout.output", *(f"head.scores.{k}.output" for k in range(len(self.head.scores)))]
+        return [f"{layer}.{kind}" for layer in layers for kind in ("weight", "bias")]
+
     def run_scout(self, shrunk: Tensor) -> tuple[Tensor, ...]:
         """(B, K, rows, columns) scores."""
         return (self.scout(shrunk).sigmoid(),)

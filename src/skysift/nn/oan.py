@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from skysift.nn.config import OanConfig
+from skysift.nn.grids import OAN_CELL
 from skysift.nn.losses import focal
 from skysift.nn.targets import Targets
 
-CELL = 64
 HISTORY = 2000
 
 
@@ -15,7 +15,7 @@ class OanHead(nn.Module):
     """C5 to one objectness logit per 64 px cell, and the statistics behind its threshold."""
 
     history: Tensor
-    """(HISTORY, 3) per iteration, over the windows that hold objects: sum of maxima, sum of deviations, count."""
+    """(HISTORY, 3) per iteration, over windows with objects: sum of maxima, sum of deviations, count."""
     iterations: Tensor
 
     def __init__(self, channels: int, config: OanConfig) -> None:
@@ -37,10 +37,10 @@ class OanHead(nn.Module):
     def loss(self, logits: Tensor, targets: Targets) -> Tensor:
         """Lambda times the mean focal loss, a cell being positive when it holds an object's centre."""
         wanted = torch.zeros_like(logits).flatten(1)
-        wanted[targets.windows, targets.centre_cells(CELL, *logits.shape[1:])] = 1
+        wanted[targets.windows, targets.centre_cells(OAN_CELL, *logits.shape[1:])] = 1
         wanted = wanted.view_as(logits)
         self._record(logits.detach().sigmoid().flatten(1), wanted.amax((1, 2)))
-        counted = targets.known_throughout(CELL).all(1) | (wanted > 0)
+        counted = targets.known_throughout(OAN_CELL).all(1) | (wanted > 0)
         return self.config.weight * (focal(logits, wanted) * counted).mean()
 
     def threshold(self) -> float:

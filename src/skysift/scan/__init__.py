@@ -1,0 +1,1 @@
+"""The scan pipeline: blocks, gates, regions, the audit and stitching."""

@@ -67,12 +67,20 @@ class TS4NetHead(nn.Module):
         return inputs, deltas
 
     def _stage_losses(
-        self, logits: Tensor, deltas: Tensor, anchors: Tensor, matched: Tensor, known: Tensor, targets: Targets
+        self,
+        logits: Tensor,
+        deltas: Tensor,
+        anchors: Tensor,
+        matched: Tensor,
+        known: Tensor,
+        targets: Targets,
     ) -> tuple[Tensor, Tensor]:
         positive = (matched >= 0).nonzero(as_tuple=True)
         objects = matched[positive]
         truth, deltas, anchors = targets.boxes[objects], deltas[positive], anchors[positive]
-        box = functional.smooth_l1_loss(deltas, self.coder.encode(truth, anchors), beta=1 / 9, reduction="sum")
+        box = functional.smooth_l1_loss(
+            deltas, self.coder.encode(truth, anchors), beta=1 / 9, reduction="sum"
+        )
         ious = paired_iou(truth, self.coder.decode(deltas, anchors))
         box = box + self.config.iou_loss * (1 - ious).sum()
 

@@ -1,0 +1,78 @@
+"""A model on disk: a folder with `model.json`, safetensors weights and ONNX graphs. No pickles."""
+
+import json
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from skysift.errors import SkysiftError, first_problem
+
+FORMAT = 1
+MANIFEST = "model.json"
+WEIGHTS = "weights.safetensors"
+SHIPPED = Path(__file__).parent.parent / "models"
+DEFAULT_MODEL = "dota-light"
+
+
+class Thresholds(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    min_score: float = Field(ge=0, le=1)
+    """The default lowest score of a reported box."""
+    oan: float = Field(ge=0, le=1)
+    scout: dict[str, float]
+    recall: float = Field(gt=0, le=1)
+    """The share of objects that the scout's thresholds were calibrated to keep."""
+
+
+class Manifest(BaseModel):
+    """The contents of `model.json`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: int = FORMAT
+    classes: tuple[str, ...] = Field(min_length=1)
+    bands: tuple[str, ...] = ("red", "green", "blue")
+    normalisation: dict[str, tuple[float, ...]]
+    """For the record: the graphs take 8-bit pixels and apply it themselves."""
+    gsd: tuple[float, float] | None = None
+    """The finest and coarsest metres per pixel seen in training, where the data stated them."""
+    thresholds: Thresholds
+    architecture: dict[str, Any]
+    training: dict[str, Any] = {}
+    terms: str = ""
+    scores: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _one_threshold_per_class(self) -> Self:
+        if set(self.thresholds.scout) != set(self.classes) or min(self.thresholds.scout.values()) <= 0:
+            raise ValueError("thresholds.scout needs a value above 0 for each class")
+        return self
+
+
+def find_model(model: str | Path) -> Path:
+    """The folder of a model given by path or by the name of a shipped one."""
+    for folder in (Path(model), SHIPPED / model):
+        if (folder / MANIFEST).is_file():
+            return folder
+    names = ", ".join(sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}")))
+    raise SkysiftError(f"{model} is neither a folder with a {MANIFEST} nor a shipped model ({names})")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields.get("format") if isinstance(fields, dict) else None
+        if version != FORMAT:
+            raise SkysiftError(f"{path} has model format {version}; this skysift reads format {FORMAT}")
+        return Manifest.model_validate(fields)
+    except ValidationError as error:
+        raise SkysiftError(f"{path}: {first_problem(error)}") from error
+    except (OSError, ValueError) as error:
+        raise SkysiftError(f"cannot read {path}: {error}") from error
+
+
+def write_manifest(manifest: Manifest, folder: Path) -> None:
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")

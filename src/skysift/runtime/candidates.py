@@ -1,0 +1,57 @@
+"""Boxes on their way from the network to the result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skysift.geometry import hulls, nms, overlapping_pairs, paired_iou
+
+NMS_IOU = 0.1
+RIVAL_IOU = 0.7
+"""Boxes of two classes that overlap this much are two opinions on one object."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: Any) -> Candidates:
+        return Candidates(self.boxes[rows], self.scores[rows], self.labels[rows])
+
+    @staticmethod
+    def join(parts: Iterable[Candidates]) -> Candidates:
+        parts = [NOTHING, *parts]
+        return Candidates(
+            *(np.concatenate([getattr(p, f) for p in parts]) for f in ("boxes", "scores", "labels"))
+        )
+
+    def placed(self, x: float, y: float, scale: float = 1) -> Candidates:
+        """In the coordinates of the scene, given the origin and reduction of the window that saw them."""
+        return replace(self, boxes=self.boxes * np.array([scale] * 4 + [1.0]) + np.array([x, y, 0, 0, 0]))
+
+    def suppressed(self) -> Candidates:
+        """One box per object and class, best first."""
+        return self[nms(self.boxes, self.scores, NMS_IOU, self.labels)] if len(self) > 1 else self
+
+    def settled(self, min_score: float) -> Candidates:
+        """Without counting a van as both car and truck: the weaker class keeps only the other's doubt."""
+        bounds = hulls(self.boxes)
+        i, j = overlapping_pairs(bounds, bounds)
+        rivals = (self.scores[i] > self.scores[j]) & (self.labels[i] != self.labels[j])
+        i, j = i[rivals], j[rivals]
+        same = paired_iou(self.boxes[i], self.boxes[j]) > RIVAL_IOU
+        scores = self.scores.copy()
+        np.minimum.at(scores, j[same], self.scores[j[same]] * (1 - self.scores[i[same]]) / 2)
+        return replace(self, scores=scores)[scores >= min_score]
+
+
+NOTHING = Candidates(np.zeros((0, 5)), np.zeros(0, np.float32), np.zeros(0, np.int64))

@@ -1,0 +1,121 @@
+"""A loaded model: pixels in, boxes out, with the work spread over its engine's workers."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from skysift.errors import SkysiftError, suggestion
+from skysift.nn.grids import SCOUT_CELL, SCOUT_SHRINK, STRIDE
+from skysift.runtime.bundle import DEFAULT_MODEL, Manifest, find_model, read_manifest
+from skysift.runtime.candidates import Candidates
+from skysift.runtime.engine import Engine
+
+DEVICES = ("auto", "cpu", "cuda")
+
+
+class Model:
+    """Safe to share between threads and scans."""
+
+    def __init__(self, manifest: Manifest, engine: Engine) -> None:
+        self.manifest, self.engine = manifest, engine
+        self._pool = ThreadPoolExecutor(engine.workers, "skysift-network")
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.manifest.classes
+
+    def labels_of(self, names: Sequence[str] | None) -> np.ndarray:
+        """The indices of the named classes, or of all. Case, spaces and underscores are forgiven."""
+        if names is None:
+            return np.arange(len(self.classes))
+        known = {_plain(name): k for k, name in enumerate(self.classes)} | {
+            n: k for k, n in enumerate(self.classes)
+        }
+        for name in names or [""]:
+            if _plain(name) not in known:
+                hint = suggestion(name, self.classes)
+                raise SkysiftError(f"unknown class {name!r}{hint}; the model has {', '.join(self.classes)}")
+        return np.unique([known.get(name, known[_plain(name)]) for name in names])
+
+    def scout(self, shrunk: np.ndarray) -> np.ndarray:
+        """(K, rows, columns) cell scores for an (H, W, 3) image that is already reduced."""
+        return self._pool.submit(
+            self.engine.scout, padded(shrunk, SCOUT_CELL // SCOUT_SHRINK)[None]
+        ).result()[0]
+
+    def detect(
+        self, images: Sequence[np.ndarray], min_score: float, oan: float | None = None
+    ) -> list[Candidates | None]:
+        """The boxes on each (H, W, 3) image; None where no cell exceeds `oan`, so only the trunk ran."""
+        by_shape = defaultdict(list)
+        for k in sorted(range(len(images)), key=lambda k: -images[k].size):
+            by_shape[images[k].shape].append(k)
+        size = self.engine.batch_size
+        batches = [
+            rows[start : start + size] for rows in by_shape.values() for start in range(0, len(rows), size)
+        ]
+        results = self._pool.map(
+            lambda rows: self._detect([images[k] for k in rows], min_score, oan), batches
+        )
+        found = dict(zip(chain(*batches), chain(*results), strict=True))
+        return [found[k] for k in range(len(images))]
+
+    def _detect(
+        self, images: list[np.ndarray], min_score: float, oan: float | None
+    ) -> list[Candidates | None]:
+        objectness, maps = self.engine.trunk(np.stack([padded(image, STRIDE) for image in images]))
+        active = [k for k, cells in enumerate(objectness) if oan is None or cells.max() > oan]
+        results: list[Candidates | None] = [None] * len(images)
+        if active:
+            if len(active) < len(images):
+                maps = [level[active] for level in maps]
+            boxes, scores, labels, owners = self.engine.head(maps, min_score)
+            for row, k in enumerate(active):
+                results[k] = Candidates(boxes, scores, labels)[owners == row].suppressed().settled(min_score)
+        return results
+
+
+def load(model: str | Path = DEFAULT_MODEL, device: str = "auto") -> Model:
+    """Load a shipped model by name, or a model folder. `auto` means CUDA where PyTorch has it."""
+    check_device(device)
+    folder = find_model(model)
+    manifest = read_manifest(folder)
+    # Importing PyTorch takes seconds, so it is asked about CUDA only where there is a driver.
+    if device == "cuda" or (device == "auto" and shutil.which("nvidia-smi") and find_spec("timm")):
+        require_torch("CUDA")
+        from skysift.runtime.torch_engine import TorchEngine, load_network, pick_device
+
+        if (target := pick_device(device)).type == "cuda":
+            return Model(manifest, TorchEngine(load_network(folder, manifest), target))
+    from skysift.runtime.onnx_engine import OnnxEngine
+
+    return Model(manifest, OnnxEngine(folder))
+
+
+def check_device(device: str) -> None:
+    if device not in DEVICES:
+        raise SkysiftError(f"unknown device {device!r}; choose from {', '.join(DEVICES)}")
+
+
+def require_torch(purpose: str) -> None:
+    if not all(map(find_spec, ("torch", "timm", "safetensors", "onnx"))):
+        raise SkysiftError(
+            f"{purpose} needs the torch extra: in skysift's folder, run pip install '.[torch]'"
+        )
+
+
+def padded(image: np.ndarray, multiple: int) -> np.ndarray:
+    """`image` with black added at the right and bottom, up to a multiple on each side."""
+    below, right = (-side % multiple for side in image.shape[:2])
+    return cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT) if below or right else image
+
+
+def _plain(name: str) -> str:
+    return "-".join(name.lower().replace("_", " ").split())

@@ -1,0 +1,54 @@
+"""The CPU engine, on ONNX Runtime."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skysift.errors import SkysiftError
+from skysift.runtime.engine import cores
+
+# ONNX Runtime's official builds report usage over the network unless this is set before they load.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
+
+onnxruntime.disable_telemetry_events()
+
+MAX_WORKERS = 16
+"""Each worker holds a window's activations, so memory follows this number."""
+
+
+class OnnxEngine:
+    """One window per core, each on a single thread: small networks lose much of their time to sharing one."""
+
+    batch_size = 1
+
+    def __init__(self, folder: Path) -> None:
+        self.workers = min(cores(), MAX_WORKERS)
+        self._scout, self._trunk, self._head = (
+            _session(folder / f"{part}.onnx") for part in ("scout", "trunk", "head")
+        )
+        self._head_inputs = [node.name for node in self._head.get_inputs()]
+
+    def scout(self, shrunk: np.ndarray) -> np.ndarray:
+        return self._scout.run(None, {"images": shrunk})[0]
+
+    def trunk(self, images: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+        objectness, *maps = self._trunk.run(None, {"images": images})
+        return objectness, maps
+
+    def head(self, maps: list[Any], min_score: float) -> list[np.ndarray]:
+        values = [np.array(min_score, np.float32), *maps]
+        return self._head.run(None, dict(zip(self._head_inputs, values, strict=True)))
+
+
+def _session(path: Path) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False  # It keeps a plan per input shape, and regions come in hundreds.
+    options.log_severity_level = 4
+    try:
+        return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise SkysiftError(f"cannot load {path}: {str(error).splitlines()[0]}") from error

@@ -1,0 +1,84 @@
+"""The audit: does the detector find objects on ground that the scout skipped?"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skysift.geometry import hulls, overlapping_pairs, paired_iou
+from skysift.runtime.candidates import NMS_IOU, Candidates
+from skysift.scan.looks import Look
+from skysift.scan.windows import LATTICE, Window
+
+SIDE = 224
+SHARE = 0.01
+"""A first audit samples this share of the scene, within the next two bounds."""
+FEWEST, MOST = 4, 128
+CONFIDENT = 0.55
+"""Weaker boxes are too often the detector's own false alarms to count as evidence."""
+STEP = 3
+"""What a real loss divides the thresholds by."""
+LOWEST_LEVEL = 1e-3
+"""Thresholds lowered further than this give way to scanning everything."""
+
+
+class Skipped(NamedTuple):
+    """What is left of one block."""
+
+    block: Window
+    interest: np.ndarray
+    """Per cell; negative where it has been scanned or holds no ground."""
+
+
+class Sample(NamedTuple):
+    near: list[Window]
+    """Around the cells that came closest to the threshold."""
+    uniform: list[Window]
+    weight: float
+    """How many times more ground was skipped than the uniform windows hold."""
+
+
+def draw_sample(skipped: Sequence[Skipped], scene: Window, round_: int) -> Sample:
+    """Three quarters near the threshold and one quarter uniform. Each block draws from its own seed."""
+    count = int(np.clip(SHARE * scene.area / SIDE**2, FEWEST, MOST)) * min(round_ + 1, 3)
+    near = _peaks(skipped, [part.interest for part in skipped], count - count // 4, scene)
+    lots = [
+        np.where(interest < 0, -1, np.random.default_rng([round_, *block]).random(interest.shape))
+        for block, interest in skipped
+    ]
+    uniform = _peaks(skipped, lots, count // 4, scene)
+    ground = sum(int((part.interest >= 0).sum()) for part in skipped) * LATTICE**2
+    return Sample(near, uniform, max(ground / max(sum(window.area for window in uniform), 1), 1))
+
+
+def count_new(looks: Sequence[Look], known: Candidates) -> int:
+    """How many confident objects `looks` saw of which `known` has no trace."""
+    hits = Candidates.join(look.found for look in looks)
+    hits = hits[hits.scores >= CONFIDENT].suppressed()
+    i, j = overlapping_pairs(hulls(hits.boxes), hulls(known.boxes), hits.labels, known.labels)
+    return len(hits) - len(np.unique(i[paired_iou(hits.boxes[i], known.boxes[j]) > NMS_IOU]))
+
+
+def is_real_loss(missed: float, known: Candidates, recall: float) -> bool:
+    """Whether `missed` is more than the calibration allows for, beside the confident objects found."""
+    return missed > (1 - recall) * len(known[known.scores >= CONFIDENT].suppressed())
+
+
+def lowered(level: float) -> float:
+    return level / STEP if level / STEP >= LOWEST_LEVEL else 0
+
+
+def _peaks(skipped: Sequence[Skipped], values: list[np.ndarray], count: int, scene: Window) -> list[Window]:
+    """Windows around the `count` highest cells of the blocks' `values`, none centred inside another."""
+    values = [cells.copy() for cells in values]
+    tops = np.array([cells.max() for cells in values])
+    windows: list[Window] = []
+    while len(windows) < count and tops.max(initial=-1) >= 0:
+        k = int(tops.argmax())
+        block, cells = skipped[k].block, values[k]
+        row, column = divmod(int(cells.argmax()), cells.shape[1])
+        x, y = block.x0 + column * LATTICE, block.y0 + row * LATTICE
+        windows.append(Window(x, y, x + LATTICE, y + LATTICE).grown((SIDE - LATTICE) // 2, scene))
+        cells[windows[-1].slices(block, LATTICE)] = -1
+        tops[k] = cells.max()
+    return sorted(windows, key=lambda window: (window.y0, window.x0))

@@ -1,0 +1,91 @@
+"""Running the detector on windows of one raster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from skysift.imagery import Pixels, Raster
+from skysift.runtime.candidates import Candidates
+from skysift.runtime.model import Model
+from skysift.scan.windows import LATTICE, Window, around, enclosing
+
+
+class Look(NamedTuple):
+    """One run of the whole detector."""
+
+    window: Window
+    found: Candidates
+    """In the raster's coordinates."""
+
+
+class Patch(NamedTuple):
+    """Pixels that have been read already."""
+
+    window: Window
+    pixels: Pixels
+
+    def cut(self, window: Window) -> Pixels:
+        where, valid = window.slices(self.window), self.pixels.valid
+        return Pixels(self.pixels.rgb[where], None if valid is None else valid[where])
+
+
+@dataclass(frozen=True)
+class Looker:
+    raster: Raster
+    model: Model
+    labels: np.ndarray
+    """The classes wanted."""
+    min_score: float
+
+    @property
+    def scene(self) -> Window:
+        return Window(0, 0, self.raster.width, self.raster.height)
+
+    def read(self, window: Window) -> Patch:
+        return Patch(window, self.raster.read(*window))
+
+    def look(
+        self, windows: Sequence[Window], patch: Patch | None = None, oan: float | None = None
+    ) -> list[Look]:
+        """Detect in each window. One that holds no data, or that OAN stops, gives no Look."""
+        if not windows:
+            return []
+        if patch is None and 2 * sum(window.area for window in windows) > enclosing(windows).area:
+            patch = self.read(enclosing(windows))
+        return self._detect(windows, [(patch or self.read(window)).cut(window) for window in windows], 1, oan)
+
+    def look_reduced(self, window: Window, shrink: int) -> list[Look]:
+        return self._detect([window], [self.raster.read(*window, shrink)], shrink, None)
+
+    def _detect(
+        self, windows: Sequence[Window], views: list[Pixels], shrink: int, oan: float | None
+    ) -> list[Look]:
+        jobs = [
+            (w, view, part) for w, view in zip(windows, views, strict=True) if (part := data_bounds(view))
+        ]
+        images = [view.rgb[part.y0 : part.y1, part.x0 : part.x1] for _, view, part in jobs]
+        looks = []
+        for (window, view, part), found in zip(
+            jobs, self.model.detect(images, self.min_score, oan), strict=True
+        ):
+            if found is not None:
+                found = found[np.isin(found.labels, self.labels)].placed(part.x0, part.y0)
+                if view.valid is not None:
+                    columns, rows = (
+                        found.boxes[:, :2].clip(0, np.array(view.valid.shape[::-1]) - 1).astype(int).T
+                    )
+                    found = found[view.valid[rows, columns]]
+                looks.append(Look(window, found.placed(window.x0, window.y0, shrink)))
+        return looks
+
+
+def data_bounds(pixels: Pixels) -> Window | None:
+    """The part of an image that holds data, on the lattice and with a rim of the fill; None if none does."""
+    whole = Window(0, 0, pixels.rgb.shape[1], pixels.rgb.shape[0])
+    if pixels.valid is None:
+        return whole
+    x, y, width, height = cv2.boundingRect(pixels.valid.view(np.uint8))
+    return around((x, y, x + width, y + height), whole).grown(LATTICE, whole) if width else None

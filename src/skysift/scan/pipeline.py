@@ -1,0 +1,92 @@
+"""One scene, from pixels to Detections."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from skysift.detections import Audit, Detections, ScanReport
+from skysift.errors import SkysiftError
+from skysift.geometry import from_corners, normalize, to_corners
+from skysift.imagery import Raster
+from skysift.runtime.model import Model
+from skysift.scan.gates import Job, Progress, every_tile, scouted
+from skysift.scan.looks import Look, Looker
+from skysift.scan.resolution import at_model_resolution
+from skysift.scan.stitch import stitch
+from skysift.scan.windows import Window, as_array, covered_share, tiles
+
+if TYPE_CHECKING:
+    from skysift.imagery.area import Area
+
+GATES = ("scout", "oan", "off")
+SCORING_FLOOR = 0.05
+"""The lowest score that counts toward AP, as in the papers."""
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """A model and the settings to scan with, checked when it is made."""
+
+    model: Model
+    classes: Sequence[str] | None = None
+    min_score: float | None = None
+    gate: str = "scout"
+
+    def __post_init__(self) -> None:
+        self.model.labels_of(self.classes)
+        if self.gate not in GATES:
+            raise SkysiftError(f"unknown gate {self.gate!r}; choose from {', '.join(GATES)}")
+        if self.min_score is not None and not 0.01 <= self.min_score <= 1:
+            raise SkysiftError(f"the minimum score must be from 0.01 to 1, not {self.min_score:g}")
+
+    def scan(
+        self,
+        raster: Raster,
+        area: "Area | None" = None,
+        progress: Progress = lambda *_: None,
+        bands: Sequence[int] | None = None,
+    ) -> Detections:
+        """The objects in `raster`, or only those whose centres lie in `area`. `bands` is for the record."""
+        started, manifest = time.perf_counter(), self.model.manifest
+        view, notes = at_model_resolution(raster, manifest.gsd)
+        scale = np.array([raster.width / view.width, raster.height / view.height])
+        min_score = manifest.thresholds.min_score if self.min_score is None else self.min_score
+        labels = self.model.labels_of(self.classes)
+        looker = Looker(view, self.model, labels, min_score)
+        job = Job(looker, area and area.scaled(*(1 / scale)), progress)
+
+        # On a single tile the scout and its audit would cost about as much as they could save.
+        if self.gate == "scout" and len(tiles(looker.scene)) > 1:
+            looks, audit = scouted(job)
+        else:
+            looks, audit = every_tile(job, manifest.thresholds.oan if self.gate == "oan" else None), Audit()
+        windows = [look.window for look in looks]
+
+        def look_again(requests: list[tuple[Window, int]]) -> list[Look]:
+            windows.extend(window for window, _ in requests)
+            seen = job.look("Stitching", [window for window, shrink in requests if shrink == 1])
+            return seen + [
+                look for request in requests if request[1] > 1 for look in looker.look_reduced(*request)
+            ]
+
+        found = stitch(looks, looker.scene, look_again).settled(min_score)
+        found = found[np.argsort(-found.scores, kind="stable")]
+        boxes = normalize(found.boxes) if view is raster else from_corners(to_corners(found.boxes) * scale)
+        classes = tuple(manifest.classes[k] for k in labels)
+        result = Detections(boxes, found.scores, np.searchsorted(labels, found.labels), classes, raster.scene)
+        if area is not None:
+            result = result[area.contains(boxes[:, :2])]
+        report = ScanReport(
+            self.gate,
+            time.perf_counter() - started,
+            covered_share(windows, looker.scene),
+            (as_array(windows) * np.tile(scale, 2)).round().astype(np.int64),
+            audit,
+            (*raster.notes, *notes),
+            tuple(bands) if bands else None,
+            {} if area is None else area.counts(result.boxes[:, :2], result.labels, classes),
+        )
+        return replace(result, report=report)

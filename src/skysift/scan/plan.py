@@ -1,0 +1,73 @@
+"""The region planner: cheap windows around a block's active cells."""
+
+import cv2
+import numpy as np
+
+from skysift.scan.windows import LATTICE, Window
+
+MARGIN = 64
+"""Context added around active cells, in pixels."""
+MAX_SIDE = 1408
+"""Larger windows waste less on margins, but their activations outgrow the cache and the memory budget."""
+CALL_COST = 16
+"""What one more call of the network costs, in cells of area."""
+
+_RIM = 2 * MARGIN // LATTICE
+_Cells = tuple[int, int, int, int]
+
+
+def plan(active: np.ndarray, block: Window, scene: Window) -> list[Window]:
+    """Windows that hold every True cell of `active`, which is laid over `block`, with its margin."""
+    if not active.any():
+        return []
+    _, rectangles = _cover(active, 0, 0)
+    origin = np.array([block.x0, block.y0] * 2)
+    return [
+        Window(*(origin + LATTICE * np.array(cells)).tolist()).grown(MARGIN, scene) for cells in rectangles
+    ]
+
+
+def _cover(active: np.ndarray, x: int, y: int) -> tuple[float, list[_Cells]]:
+    """The cheaper of one rectangle around the active cells, and covering each side of their best cut."""
+    left, top, width, height = cv2.boundingRect(active.view(np.uint8))
+    active, x, y = active[top : top + height, left : left + width], x + left, y + top
+    fits = (max(width, height) + _RIM) * LATTICE <= MAX_SIDE
+    whole = float(_cost(width, height)) if fits else np.inf
+    if whole > 1.1 * _needed(active) + 2 * CALL_COST:
+        (cost_across, row), (cost_down, column) = _best_cut(active), _best_cut(active.T)
+        if (cost_across, width) <= (cost_down, height):
+            first, second = _cover(active[:row], x, y), _cover(active[row:], x, y + row)
+        else:
+            first, second = _cover(active[:, :column], x, y), _cover(active[:, column:], x + column, y)
+        if first[0] + second[0] < whole:
+            return first[0] + second[0], first[1] + second[1]
+    return whole, [(x, y, x + width, y + height)]
+
+
+def _cost(width: np.ndarray | int, height: np.ndarray | int) -> np.ndarray:
+    """Area with margins, plus the calls and the further margins that an oversized rectangle will need."""
+    across, down = (-(-side // (MAX_SIDE // LATTICE - _RIM)) for side in (width, height))
+    return np.asarray((width + across * _RIM) * (height + down * _RIM) + across * down * CALL_COST)
+
+
+def _needed(active: np.ndarray) -> int:
+    """The area that any cover must have: the active cells with their margins."""
+    return int(cv2.dilate(np.pad(active, _RIM // 2).view(np.uint8), np.ones((_RIM + 1,) * 2, np.uint8)).sum())
+
+
+def _best_cut(active: np.ndarray) -> tuple[float, int]:
+    """The cost of the two trimmed halves at the best cut between rows, and the second half's first row."""
+    rows = np.flatnonzero(active.any(1))
+    if len(rows) < 2:
+        return np.inf, 0
+    left, right = active[rows].argmax(1), active.shape[1] - active[rows, ::-1].argmax(1)
+
+    def running(order: slice) -> np.ndarray:
+        widths = np.maximum.accumulate(right[order]) - np.minimum.accumulate(left[order])
+        return _cost(widths, abs(rows[order] - rows[order][0]) + 1)[order]
+
+    costs = running(slice(None))[:-1] + running(slice(None, None, -1))[1:]
+    # A cut through active cells may cut objects, which costs a second look; ties go to the middle.
+    costs = costs + (active[rows[1:]] & active[rows[1:] - 1]).sum(1) + abs(rows[1:] / len(active) - 0.5)
+    best = int(costs.argmin())
+    return float(costs[best]), int(rows[best + 1])

@@ -1,0 +1,45 @@
+"""The scout's opinion of one block."""
+
+import cv2
+import numpy as np
+
+from skysift.imagery import Pixels
+from skysift.nn.grids import SCOUT_CELL, SCOUT_SHRINK
+from skysift.runtime.model import padded
+from skysift.scan.looks import Looker, Patch, data_bounds
+from skysift.scan.windows import Window, coverage
+
+HALO = 32
+"""How far the scout sees beyond its block, so that a small object on the edge is whole."""
+NO_GROUND = -1
+"""The interest of a cell that holds no data or lies outside the area of interest."""
+
+
+def interest(looker: Looker, block: Window, patch: Patch | None) -> np.ndarray:
+    """Per cell of `block`, the highest ratio of a wanted class's score to its threshold: 1 is active.
+
+    The reduced pixels come from `patch`, or without one from the raster's overviews.
+    """
+    view = block.grown(HALO, looker.scene)
+    pixels = looker.raster.read(*view, SCOUT_SHRINK) if patch is None else reduced(patch.cut(view))
+    cell = SCOUT_CELL // SCOUT_SHRINK
+    ratios = np.full(coverage([], view).shape, NO_GROUND, np.float32)
+    if part := data_bounds(pixels):
+        model = looker.model
+        thresholds = np.array([model.manifest.thresholds.scout[model.classes[k]] for k in looker.labels])
+        scores = model.scout(pixels.rgb[part.y0 : part.y1, part.x0 : part.x1])[looker.labels]
+        ratios[part.slices(Window(0, 0, 0, 0), cell)] = (scores / thresholds[:, None, None]).max(0)
+    if pixels.valid is not None:
+        valid = padded(pixels.valid.view(np.uint8), cell).reshape(len(ratios), cell, -1, cell)
+        ratios[~valid.any((1, 3))] = NO_GROUND
+    return ratios[block.slices(view, SCOUT_CELL)]
+
+
+def reduced(pixels: Pixels) -> Pixels:
+    """Pixels at the scout's resolution."""
+    factor = 1 / SCOUT_SHRINK
+    rgb = cv2.resize(
+        padded(pixels.rgb, SCOUT_SHRINK), None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA
+    )
+    valid = pixels.valid
+    return Pixels(rgb, None if valid is None else np.ascontiguousarray(valid[::SCOUT_SHRINK, ::SCOUT_SHRINK]))

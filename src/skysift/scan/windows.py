@@ -1,0 +1,105 @@
+"""Rectangles of a scene: the tile grid, the blocks, and sums over them."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from skysift.geometry.tiling import window_starts
+from skysift.nn.grids import SCOUT_CELL
+
+TILE = 1024
+OVERLAP = 200
+BLOCK = 2048
+LATTICE = SCOUT_CELL
+"""Every window starts on a multiple of this. A network's output shifts with its input only by whole
+strides, so on the lattice an object gets nearly the same box and score from any window that holds it."""
+
+
+class Window(NamedTuple):
+    x0: int
+    y0: int
+    x1: int
+    y1: int
+
+    @property
+    def width(self) -> int:
+        return self.x1 - self.x0
+
+    @property
+    def height(self) -> int:
+        return self.y1 - self.y0
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    def grown(self, margin: int, within: "Window") -> "Window":
+        return Window(
+            max(self.x0 - margin, within.x0),
+            max(self.y0 - margin, within.y0),
+            min(self.x1 + margin, within.x1),
+            min(self.y1 + margin, within.y1),
+        )
+
+    def holds(self, other: "Window") -> bool:
+        return other.grown(0, self) == other
+
+    def slices(self, outer: "Window", cell: int = 1) -> tuple[slice, slice]:
+        """The rows and columns that it touches in an array of cells laid over `outer`."""
+        x0, y0, x1, y1 = self.x0 - outer.x0, self.y0 - outer.y0, self.x1 - outer.x0, self.y1 - outer.y0
+        return slice(max(y0, 0) // cell, max(-(-y1 // cell), 0)), slice(
+            max(x0, 0) // cell, max(-(-x1 // cell), 0)
+        )
+
+
+def around(bounds: Sequence[float], within: Window) -> Window:
+    """The smallest window on the lattice that holds x0, y0, x1, y1, as far as `within` allows."""
+    x0, y0, x1, y1 = (int(v // LATTICE) * LATTICE for v in (bounds[0], bounds[1], -bounds[2], -bounds[3]))
+    return Window(x0, y0, -x1, -y1).grown(0, within)
+
+
+def enclosing(windows: Sequence[Window]) -> Window:
+    x0, y0, x1, y1 = zip(*windows, strict=True)
+    return Window(min(x0), min(y0), max(x1), max(y1))
+
+
+def tiles(scene: Window) -> list[Window]:
+    """DOTA's grid of 1024 px tiles with an overlap of 200, each start moved back onto the lattice."""
+
+    def spans(length: int) -> list[tuple[int, int]]:
+        *starts, last = sorted({start - start % LATTICE for start in window_starts(length, TILE, OVERLAP)})
+        return [*((start, start + TILE) for start in starts), (last, length)]
+
+    return [Window(x0, y0, x1, y1) for y0, y1 in spans(scene.height) for x0, x1 in spans(scene.width)]
+
+
+def blocks(scene: Window) -> list[Window]:
+    """The fixed units of work, row by row. They depend on the scene's size alone."""
+
+    def spans(length: int) -> list[tuple[int, int]]:
+        starts = list(range(0, length, BLOCK))
+        if len(starts) > 1 and length - starts[-1] <= BLOCK // 4:
+            starts.pop()  # A sliver joins its neighbour, which saves a seam.
+        return list(pairwise([*starts, length]))
+
+    return [Window(x0, y0, x1, y1) for y0, y1 in spans(scene.height) for x0, x1 in spans(scene.width)]
+
+
+def coverage(windows: Iterable[Window], outer: Window) -> np.ndarray:
+    """Which lattice cells of `outer` the windows touch."""
+    rows, columns = outer.slices(outer, LATTICE)
+    covered = np.zeros((rows.stop, columns.stop), bool)
+    for window in windows:
+        covered[window.slices(outer, LATTICE)] = True
+    return covered
+
+
+def covered_share(windows: Iterable[Window], scene: Window) -> float:
+    heights, widths = (np.diff([*range(0, side, LATTICE), side]) for side in (scene.height, scene.width))
+    return float(np.einsum("i,ij,j", heights, coverage(windows, scene), widths) / scene.area)
+
+
+def as_array(windows: Sequence[Window]) -> np.ndarray:
+    return np.array(windows, np.int64).reshape(-1, 4)
