@@ -1,0 +1,1 @@
+"""Training: sampling, augmentation, the loop, calibration and export. Calibration alone needs no PyTorch."""

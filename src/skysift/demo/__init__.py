@@ -1,0 +1,1 @@
+"""Drawn scenes, for the demo and for tests. They are no evidence of accuracy."""

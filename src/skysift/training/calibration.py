@@ -1,0 +1,117 @@
+"""Choosing the default minimum score and the scout's thresholds, on held-out plots."""
+
+import math
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skysift.errors import SkysiftError
+from skysift.evaluation.gating import found
+from skysift.evaluation.scoring import Scores, score
+from skysift.files import check_writable, staging
+from skysift.geometry import contains
+from skysift.imagery import Pixels
+from skysift.nn.grids import SCOUT_CELL
+from skysift.runtime.bundle import (
+    MANIFEST,
+    WEIGHTS,
+    Manifest,
+    Thresholds,
+    find_model,
+    read_manifest,
+    write_manifest,
+)
+from skysift.runtime.model import Model
+from skysift.runtime.onnx_engine import OnnxEngine
+from skysift.scan.scouting import reduced
+from skysift.scan.workers import in_order
+from skysift.training.corpus import Corpus, Plot, load_corpus, scratch_spool
+from skysift.training.validation import detect_plots
+
+LOWEST, HIGHEST = 1e-3, 0.1
+"""Bounds on a scout threshold. The upper one leaves room for scenes less like the training data."""
+
+
+def recalibrate(
+    data: Sequence[Path], model: str | Path, output: Path, recall: float, log: Callable[[str], None]
+) -> Manifest:
+    """Copy `model` to `output` with its minimum score and scout thresholds chosen afresh on `data`."""
+    source = find_model(model)
+    manifest = read_manifest(source)
+    if not 0 < recall < 1:
+        raise SkysiftError(f"the recall to keep must lie between 0 and 1, such as 0.995, not {recall:g}")
+    check_writable(output, folder=True)
+    if (output / MANIFEST).exists():
+        raise SkysiftError(f"{output} already holds a model; choose another folder")
+    with scratch_spool() as spool:
+        corpus = load_corpus(data, spool, manifest.classes, training=False)
+        log(f"Calibrating on {len(corpus.calib):,} images")
+        with staging(output) as folder:
+            for file in (*source.glob("*.onnx"), *source.glob(WEIGHTS)):
+                shutil.copyfile(file, folder / file.name)
+            return calibrate_folder(manifest, folder, corpus, recall)
+
+
+def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: float) -> Manifest:
+    """Write `manifest` beside the graphs in `folder`, with thresholds and scores from the held-out plots."""
+    model = Model(manifest, OnnxEngine(folder))
+    held_out = any(plot.occupied for plot in corpus.calib)
+    plots = corpus.calib if held_out else corpus.train
+    labels, detections = corpus.labels_of(plots), detect_plots(model, corpus, plots)
+    scores = score(labels, detections)
+    min_score = best_min_score(scores)
+    finds = [
+        found(image, boxes[boxes.scores >= min_score])
+        for image, boxes in zip(labels.images, detections, strict=True)
+    ]
+    seen = in_order(lambda plot: _object_scores(model, corpus, plot), plots, model.engine.workers)
+    values = np.concatenate([values[rows] for values, rows in zip(seen, finds, strict=True)])
+    classes = np.concatenate([plot.labels[rows] for plot, rows in zip(plots, finds, strict=True)])
+    scout = {name: scout_threshold(values[classes == k], recall) for k, name in enumerate(model.classes)}
+    thresholds = Thresholds(min_score=min_score, oan=manifest.thresholds.oan, scout=scout, recall=recall)
+    report: dict[str, Any] = {"metric": "voc07", "map": round(scores.map, 4)}
+    report["ap"] = {name: round(ap, 4) for name, ap in scores.ap.items()}
+    manifest = manifest.model_copy(
+        update={"thresholds": thresholds, "scores": {"calib": report} if held_out else {}}
+    )
+    write_manifest(manifest, folder)
+    return manifest
+
+
+def best_min_score(scores: Scores) -> float:
+    """The score, to the nearest 0.01, above which detections have the best F1 over all classes."""
+    levels = np.arange(10, 71) / 100
+    right, reported = np.zeros(len(levels)), np.zeros(len(levels))
+    for curve in scores.curves.values():
+        above = np.searchsorted(-curve.scores, -levels, side="right")
+        right += np.append(0, curve.recall)[above] * curve.objects
+        reported += above
+    return float(
+        levels[np.argmax(right / (reported + sum(curve.objects for curve in scores.curves.values())))]
+    )
+
+
+def scout_threshold(values: np.ndarray, recall: float) -> float:
+    """The threshold that a new object passes with probability `recall`, given its class's scout scores.
+
+    That is the k-th lowest of n scores, for k = (1 - recall)(n + 1). With too few examples for k to reach 1,
+    the lowest score is scaled down by the root of the shortfall.
+    """
+    if not len(values):
+        return LOWEST
+    rank = (1 - recall) * (len(values) + 1)
+    threshold = np.sort(values)[max(int(rank), 1) - 1] * math.sqrt(min(rank, 1))
+    return float(f"{np.clip(threshold, LOWEST, HIGHEST):.3g}")
+
+
+def _object_scores(model: Model, corpus: Corpus, plot: Plot) -> np.ndarray:
+    """(N,) each object's highest score, in its class's channel, among the cells that it reaches into."""
+    if not len(plot.boxes):
+        return np.zeros(0)
+    cells = model.scout(reduced(Pixels(np.asarray(corpus.pixels(plot)))).rgb)
+    centres = (np.indices(cells.shape[1:])[::-1].reshape(2, -1).T + 0.5) * SCOUT_CELL
+    reach = contains((plot.boxes + np.array([0, 0, 1.5, 1.5, 0]) * SCOUT_CELL)[:, None], centres)
+    return np.asarray((cells.reshape(len(cells), -1)[plot.labels] * reach).max(1))
