@@ -1,8 +1,12 @@
 import os
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 from hypothesis import settings
+
+from skysift.demo.scene import draw_scene
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -14,4 +18,18 @@ def data():
     folder = Path(os.environ.get("SKYSIFT_DATA", ""))
     if not (folder / "dota-tiles").is_dir():
         pytest.skip("set SKYSIFT_DATA to the folder of real imagery")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def drawn_dataset(tmp_path_factory):
+    """A small DOTA-format dataset of drawn scenes, with no splits."""
+    folder = tmp_path_factory.mktemp("drawn")
+    (folder / "images").mkdir()
+    (folder / "labelTxt").mkdir()
+    for seed in range(100, 105):
+        rgb, truth = draw_scene(768, 768, 1, seed)
+        cv2.imwrite(str(folder / "images" / f"{truth.name}.png"), rgb[..., ::-1])
+        rows = np.c_[truth.corners.reshape(-1, 8).round(2).astype(str), truth.names]
+        np.savetxt(folder / "labelTxt" / f"{truth.name}.txt", rows, "%s")
     return folder

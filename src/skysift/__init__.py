@@ -1,1 +1,43 @@
-"""Find oriented objects in huge aerial and satellite images."""
+"""Find oriented objects in huge aerial and satellite images, by not looking where nothing is."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from skysift import geometry
+from skysift.detections import Detections
+from skysift.errors import SkysiftError
+
+if TYPE_CHECKING:
+    from skysift.api.detection import detect, detect_each, save
+    from skysift.api.evaluation import evaluate, evaluate_gate
+    from skysift.api.training import calibrate, train
+    from skysift.runtime.model import load
+
+__all__ = [
+    "Detections",
+    "SkysiftError",
+    "calibrate",
+    "detect",
+    "detect_each",
+    "evaluate",
+    "evaluate_gate",
+    "geometry",
+    "load",
+    "save",
+    "train",
+]
+
+_HOMES = {
+    "api.detection": ("detect", "detect_each", "save"),
+    "api.evaluation": ("evaluate", "evaluate_gate"),
+    "api.training": ("calibrate", "train"),
+    "runtime.model": ("load",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Each function's libraries load on first use, which keeps start-up short."""
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"skysift.{home}"), name)
+    raise AttributeError(f"module 'skysift' has no attribute {name!r}")

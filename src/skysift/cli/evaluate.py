@@ -1,0 +1,102 @@
+"""skysift eval"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import skysift
+from skysift.cli import options
+from skysift.errors import SkysiftError
+from skysift.files import check_writable, write_json
+
+if TYPE_CHECKING:
+    from skysift.evaluation.gating import TradeOff
+    from skysift.evaluation.scoring import Scores
+
+
+def evaluate(
+    data: Annotated[
+        Path, typer.Argument(help="A dataset; with --results, a folder of label files is enough.")
+    ],
+    model: options.Model = None,
+    results: Annotated[
+        Path | None, typer.Option(help="Score this folder or zip of DOTA task files instead.")
+    ] = None,
+    metric: Annotated[str, typer.Option(metavar="voc07|voc12|coco")] = "voc07",
+    json: Annotated[Path | None, typer.Option(help="Also write the scores here.")] = None,
+    split: Annotated[str | None, typer.Option(show_default="val")] = None,
+    gate: options.Gate = "scout",
+    device: options.Device = "auto",
+    upright: Annotated[
+        bool, typer.Option("--upright", help="Compare the upright boxes around objects.")
+    ] = False,
+    difficult: Annotated[bool, typer.Option(help="Honour difficult flags; DOTA-v1.5 does not.")] = True,
+    cap: Annotated[int, typer.Option(help="COCO's limit on detections per image and class.")] = 100,
+    plot: Annotated[Path | None, typer.Option(help="Draw precision-recall curves here.")] = None,
+    trade_off: Annotated[
+        Path | None, typer.Option(help="Sweep the OAN gate, and draw its trade-off here.")
+    ] = None,
+) -> None:
+    """Score a model, or result files, against labels."""
+    if trade_off and results:
+        raise SkysiftError("--trade-off runs a model's gate, so it cannot go with --results")
+    for path in filter(None, (json, plot, trade_off)):
+        if path.is_file() and any(path.resolve().is_relative_to(p.resolve()) for p in (data, results) if p):
+            raise SkysiftError(f"{path} is among the inputs, which an output must not overwrite")
+        check_writable(path)
+    if plot or trade_off:
+        from skysift.report import plots
+
+        for path in filter(None, (plot, trade_off)):
+            plots.check_plot(path)
+    scores = skysift.evaluate(
+        data,
+        model=model,
+        results=results,
+        metric=metric,
+        split=split,
+        gate=gate,
+        device=device,
+        upright=upright,
+        difficult=difficult,
+        cap=cap,
+    )
+    _print_scores(scores)
+    fields = scores.as_json()
+    if plot:
+        plots.plot_precision_recall(scores, plot)
+    if trade_off:
+        rows = skysift.evaluate_gate(data, model=model, metric=metric, split=split, device=device)
+        _print_trade_off(rows)
+        plots.plot_trade_off(rows, trade_off)
+        fields["trade_off"] = [asdict(row) for row in rows]
+    if json:
+        write_json(fields, json)
+
+
+def _print_scores(scores: "Scores") -> None:
+    columns = {"AP": scores.ap} | ({"AP50": scores.ap50, "AP75": scores.ap75} if scores.ap50 else {})
+    mean = f"mAP ({scores.metric})"
+    width = max(map(len, [*scores.ap, mean]))
+    typer.echo(f"{'class':<{width}}  objects" + "".join(f"{title:>8}" for title in columns))
+    for name, curve in scores.curves.items():
+        typer.echo(
+            f"{name:<{width}}{curve.objects:>9,}" + "".join(f"{ap[name]:>8.4f}" for ap in columns.values())
+        )
+    typer.echo(
+        f"{mean:<{width + 9}}" + "".join(f"{sum(ap.values()) / len(ap):>8.4f}" for ap in columns.values())
+    )
+    for note in scores.notes:
+        typer.echo(note)
+
+
+def _print_trade_off(rows: "list[TradeOff]") -> None:
+    typer.echo("\nthreshold  skipped  gate precision  gate recall     mAP  tiles/s")
+    for row in rows:
+        precision = "-" if row.gate_precision is None else f"{row.gate_precision:.1%}"
+        typer.echo(
+            f"{row.threshold:>9.4f}{row.skipped:>9.1%}{precision:>16}{row.gate_recall:>13.2%}"
+            f"{row.map:>8.4f}{row.tiles_per_second:>9.1f}"
+        )

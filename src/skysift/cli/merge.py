@@ -1,0 +1,20 @@
+"""skysift merge"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def merge(
+    results: Annotated[Path, typer.Argument(help="A folder or zip of DOTA task files, on patches.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder or a .zip.")],
+    iou: Annotated[float, typer.Option(help="Boxes that overlap more than this are one object.")] = 0.1,
+) -> None:
+    """Join results on patches into results on whole images."""
+    from skysift.formats.task_files import merge_results
+
+    counts = merge_results(results, output, iou)
+    for name, count in counts.items():
+        typer.echo(f"  {name:<{max(map(len, counts))}} {count:>9,}")
+    typer.echo(f"Wrote {sum(counts.values()):,} boxes to {output}")

@@ -1,0 +1,57 @@
+"""skysift train"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import skysift
+from skysift.cli import options
+
+if TYPE_CHECKING:
+    from skysift.runtime.bundle import Manifest
+
+
+def train(
+    data: Annotated[
+        list[Path], typer.Argument(help="Datasets. A folder of images without labels is empty ground.")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The folder for the checkpoint and the model.")
+    ],
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME|PATH", help="Fine-tune this model, such as dota-light.")
+    ] = None,
+    arch: Annotated[str | None, typer.Option(metavar="NAME", show_default="ts4net")] = None,
+    backbone: Annotated[str | None, typer.Option(metavar="NAME", help="A timm name.")] = None,
+    epochs: Annotated[float | None, typer.Option(show_default="50")] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="In place of --epochs.", show_default="500 with --model")
+    ] = None,
+    batch: Annotated[int | None, typer.Option(help="Windows per step.")] = None,
+    config: Annotated[Path | None, typer.Option(help="A TOML file of further settings.")] = None,
+    device: options.Device = "auto",
+) -> None:
+    """Train a model. After an interruption, the same command carries on."""
+    manifest = skysift.train(
+        data,
+        output,
+        model=model,
+        arch=arch,
+        backbone=backbone,
+        epochs=epochs,
+        steps=steps,
+        batch=batch,
+        config=config,
+        device=device,
+        log=typer.echo,
+    )
+    announce(manifest, output)
+
+
+def announce(manifest: "Manifest", folder: Path) -> None:
+    if held_out := manifest.scores.get("calib"):
+        typer.echo(f"mAP {held_out['map']:.3f} on the held-out images")
+    typer.echo(
+        f"Wrote a model with a default score of {manifest.thresholds.min_score}; use it with --model {folder}"
+    )
