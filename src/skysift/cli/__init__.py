@@ -1,6 +1,7 @@
 """The command line: one thin file per command, which imports its libraries only when it runs."""
 
 import sys
+from typing import NoReturn
 
 import typer
 
@@ -9,7 +10,6 @@ from skysift.errors import SkysiftError
 
 app = typer.Typer(
     help="Find oriented objects in huge aerial and satellite images, by not looking where nothing is.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -27,7 +27,14 @@ app.command()(merge.merge)
 
 def main() -> None:
     try:
-        app(prog_name="skysift")
+        status = app(sys.argv[1:] or ["--help"], prog_name="skysift", standalone_mode=False)
     except SkysiftError as error:
-        typer.echo(f"Error: {error}", err=True)
-        sys.exit(1)
+        _fail(str(error), 1)
+    except typer.TyperException as error:
+        _fail(error.format_message(), 2)
+    sys.exit(status or 0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    typer.echo(f"Error: {message}", err=True)
+    sys.exit(status)

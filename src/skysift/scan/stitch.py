@@ -17,6 +17,9 @@ CONTEXT = 32
 """With this many pixels between a box and every inner edge, the window saw the object well."""
 MAX_LOOK = 1536
 """A second look with a longer side than this is reduced."""
+LARGE = 400
+"""A second look that finds nothing overrules a piece, unless it is longer than this: then the whole may be
+larger than anything that the model knows."""
 ROUNDS = 6
 """Each look reaches at least half a piece's length further, so these follow an object 11 times as far."""
 
@@ -33,12 +36,10 @@ def stitch(looks: Sequence[Look], scene: Window, look_again: LookAgain) -> Candi
         pieces = pieces[~_covered(pieces, whole, 0.6)]
         if not len(pieces):
             break
-        requests, served_by = _second_looks(pieces, scene)
-        answers, clearance = _gather(list(look_again(requests)), scene)
+        answers, clearance = _gather(list(look_again(_second_looks(pieces, scene))), scene)
         relevant = np.unique(_covers(pieces, answers, 0.3, same_class=False)[1])
-        # A full-resolution look that finds nothing overrules a piece. A reduced one proves less.
-        reduced = np.array([shrink > 1 for _, shrink in requests])[served_by]
-        unanswered = pieces[reduced & ~_covered(pieces, answers, 0.3)]
+        large = pieces.boxes[:, 2:4].max(1) > LARGE
+        unanswered = pieces[large & ~_covered(pieces, answers, 0.3)]
         resolved, pieces = _split(answers[relevant], clearance[relevant])
         whole = Candidates.join([whole, resolved, unanswered])
     return Candidates.join([whole, pieces[~_covered(pieces, whole, 0.6)]]).suppressed()
@@ -90,8 +91,8 @@ def _covered(pieces: Candidates, others: Candidates, share: float) -> np.ndarray
     return np.isin(np.arange(len(pieces)), _covers(pieces, others, share, same_class=True)[0])
 
 
-def _second_looks(pieces: Candidates, scene: Window) -> tuple[list[tuple[Window, int]], np.ndarray]:
-    """Windows around the pieces, longest first, and which one serves each piece: neighbours share."""
+def _second_looks(pieces: Candidates, scene: Window) -> list[tuple[Window, int]]:
+    """Windows around the pieces, longest first, with their reductions. Neighbours share one."""
     bounds, lengths = hulls(pieces.boxes), pieces.boxes[:, 2:4].max(1)
     reach = np.maximum(lengths / 2, 2 * CONTEXT)[:, None] * np.array([-1, -1, 1, 1])
     windows = [around(row, scene) for row in (bounds + reach).tolist()]
@@ -101,9 +102,9 @@ def _second_looks(pieces: Candidates, scene: Window) -> tuple[list[tuple[Window,
     order = np.argsort(i[serves])
     neighbours = np.split(j[serves][order], np.searchsorted(i[serves][order], np.arange(1, len(pieces))))
     requests: list[tuple[Window, int]] = []
-    served_by = np.full(len(pieces), -1)
+    served = np.zeros(len(pieces), bool)
     for k in np.argsort(-lengths, kind="stable"):
-        if served_by[k] < 0:
-            served_by[[k, *neighbours[k]]] = len(requests)
+        if not served[k]:
+            served[neighbours[k]] = True
             requests.append((windows[k], int(shrinks[k])))
-    return requests, served_by
+    return requests

@@ -1,0 +1,31 @@
+# Each target sets up what it needs in a virtual environment of its own. Python 3.11 or later is required.
+PYTHON ?= python3
+BASE := .venv
+DEV := .venv-dev
+
+.PHONY: demo test lint bench
+
+demo: $(BASE)/installed
+	$(BASE)/bin/skysift demo
+
+test: $(DEV)/installed
+	$(DEV)/bin/pytest -q
+
+lint: $(DEV)/installed
+	$(DEV)/bin/ruff check
+	$(DEV)/bin/ruff format --check
+	$(DEV)/bin/mypy
+	$(DEV)/bin/lint-imports
+
+bench: $(BASE)/installed
+	$(BASE)/bin/python -m benchmarks
+
+$(BASE)/installed: pyproject.toml
+	$(PYTHON) -m venv $(BASE)
+	$(BASE)/bin/pip install -q -e .
+	touch $@
+
+$(DEV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(DEV)
+	$(DEV)/bin/pip install -q -e '.[torch,dev]'
+	touch $@

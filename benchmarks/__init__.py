@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy, measured together. Run `python -m benchmarks --help`."""

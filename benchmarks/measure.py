@@ -1,0 +1,77 @@
+"""One `skysift detect` process: its time, its peak memory and what it found."""
+
+import csv
+import json
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from skysift.detections import Detections, Scene
+from skysift.geometry import from_corners
+
+_LAUNCHER = """
+import os, subprocess, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - started, usage.ru_maxrss)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+"""A child's peak memory starts from its parent's, so the timed process is started by a small one."""
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    megabytes: float
+    scanned: float
+    lowered: int
+    found: list[Detections]
+
+
+def run_detect(source: Path, options: list[str], geojson: bool) -> Run:
+    with tempfile.TemporaryDirectory() as scratch:
+        table, stats = Path(scratch, "found.csv"), Path(scratch, "stats.json")
+        outputs = [
+            "-o",
+            table,
+            "--stats",
+            stats,
+            *(["-o", Path(scratch, "found.geojson")] if geojson else []),
+        ]
+        command = [sys.executable, "-m", "skysift", "detect", source, *outputs, *options]
+        launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+        seconds, peak = map(float, subprocess.run(launch, stdout=subprocess.PIPE, check=True).stdout.split())
+        summary = json.loads(stats.read_text())
+        megabytes = peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
+        return Run(
+            seconds,
+            megabytes,
+            summary["scanned"],
+            summary["audit"]["lowered"],
+            _read(table, summary["images"]),
+        )
+
+
+def _read(table: Path, images: list[dict]) -> list[Detections]:
+    rows = defaultdict(list)
+    with table.open(newline="", encoding="utf-8-sig") as file:
+        for row in csv.DictReader(file):
+            rows[row["image"]].append(row)
+    found = []
+    for image in images:
+        own = rows[image["name"]]
+        corners = np.array([[row[f"{axis}{k}"] for k in "1234" for axis in "xy"] for row in own], float)
+        classes, labels = np.unique([row["class"] for row in own], return_inverse=True)
+        scores = np.array([row["score"] for row in own], float)
+        scene = Scene(image["name"], image["width"], image["height"])
+        found.append(
+            Detections(
+                from_corners(corners.reshape(-1, 4, 2)), scores, labels, tuple(classes.tolist()), scene
+            )
+        )
+    return found

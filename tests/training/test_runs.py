@@ -1,0 +1,126 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import skysift
+from skysift.demo.scene import draw_scene
+from skysift.runtime.bundle import find_model, read_manifest
+from skysift.runtime.onnx_engine import OnnxEngine
+from skysift.runtime.torch_engine import TorchEngine, load_network
+
+
+def quiet(_):
+    pass
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    recipe = tmp_path_factory.mktemp("recipe") / "recipe.toml"
+    recipe.write_text("[schedule]\nwindows = [256]\nvalidations = 1\nlearning_rate = 1e-4")
+    return {"model": "dota-light", "config": recipe, "steps": 6, "batch": 3, "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def tuned(drawn_dataset, settings, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tuned")
+    skysift.train(drawn_dataset, folder, log=quiet, **settings)
+    return folder
+
+
+def assert_engines_agree(folder, min_score):
+    images = np.stack([draw_scene(800, 768, 1, seed)[0][160:512, 128:608] for seed in (0, 2)])
+    network = load_network(folder, read_manifest(folder))
+    outputs = []
+    for engine in (OnnxEngine(folder), TorchEngine(network, torch.device("cpu"))):
+        objectness, maps = engine.trunk(images)
+        outputs.append([engine.scout(images), objectness, *engine.head(maps, min_score)])
+    assert len(outputs[0][2]) > 20
+    for ours, theirs in zip(*outputs, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-3, rtol=1e-4)
+
+
+def test_the_shipped_graphs_match_the_shipped_weights():
+    assert_engines_agree(find_model("dota-light"), 0.3)
+
+
+def test_a_fine_tuned_model_works_at_once_with_its_own_classes(tuned, drawn_dataset):
+    manifest = read_manifest(tuned)
+    assert manifest.classes == (
+        "plane",
+        "small-vehicle",
+        "large-vehicle",
+        "ship",
+        "tennis-court",
+        "storage-tank",
+    )
+    assert "Research use only" in manifest.terms and 0 < manifest.thresholds.oan < 1
+    assert skysift.evaluate(drawn_dataset, model=tuned).map > 0.5
+    assert_engines_agree(tuned, 0.3)
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tuned, drawn_dataset, settings, tmp_path):
+    def interrupt(line):
+        if "held-out images" in line:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        skysift.train(drawn_dataset, tmp_path, log=interrupt, **settings)
+    assert [file.name for file in tmp_path.iterdir()] == ["checkpoint.safetensors"]
+    lines = []
+    skysift.train(drawn_dataset, tmp_path, log=lines.append, **settings)
+    assert "Resuming after step 3 of 6" in lines
+    torch.testing.assert_close(
+        *(load_file(f / "weights.safetensors") for f in (tuned, tmp_path)), atol=0, rtol=0
+    )
+    assert read_manifest(tmp_path) == read_manifest(tuned)
+
+
+def test_another_runs_folder_is_left_alone(tuned, drawn_dataset, settings, tmp_path):
+    with pytest.raises(skysift.SkysiftError, match="settings differed"):
+        skysift.train(drawn_dataset, tuned, log=quiet, **settings | {"steps": 7})
+    edited = shutil.copytree(drawn_dataset, tmp_path / "edited")
+    (edited / "labelTxt" / "drawn-100.txt").write_text("1 1 40 1 40 40 1 40 plane")
+    with pytest.raises(skysift.SkysiftError, match="data differed"):
+        skysift.train(edited, tuned, log=quiet, **settings)
+    model = shutil.copytree(find_model("dota-light"), tmp_path / "model")
+    with pytest.raises(skysift.SkysiftError, match="already holds a model"):
+        skysift.train(drawn_dataset, model, log=quiet, **settings)
+
+
+def test_the_papers_layers_train_and_export_on_another_backbone(drawn_dataset, tmp_path):
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text(
+        'preset = "paper"\npretrained = false\n[network.layers]\nwidth = 16\n'
+        '[schedule]\nwindows = [256]\nvalidations = 0'
+    )
+    skysift.train(
+        drawn_dataset, tmp_path / "run", backbone="resnet10t", steps=2, batch=2, config=recipe, log=quiet
+    )
+    assert_engines_agree(tmp_path / "run", 0)
+
+
+def test_calibrate_changes_thresholds_and_nothing_else(drawn_dataset, tmp_path):
+    before = read_manifest(find_model("dota-light"))
+    after = skysift.calibrate(drawn_dataset, tmp_path, recall=0.9, log=quiet)
+    assert after.thresholds.recall == 0.9 and after.thresholds.scout != before.thresholds.scout
+    assert after.architecture == before.architecture and after.thresholds.oan == before.thresholds.oan
+    assert len(skysift.detect(draw_scene(768, 768, 1, 0)[0], model=tmp_path)) > 2
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda fields: fields | {"format": 99}, "format 99; this skysift reads format 1"),
+        (lambda fields: fields | {"classes": ["x"]}, "a value above 0 for each class"),
+        (lambda fields: fields, "scout.onnx"),
+    ],
+)
+def test_a_broken_model_folder_is_refused(tmp_path, edit, message):
+    fields = json.loads((find_model("dota-light") / "model.json").read_text())
+    (tmp_path / "model.json").write_text(json.dumps(edit(fields)))
+    with pytest.raises(skysift.SkysiftError, match=message):
+        skysift.load(tmp_path, "cpu")

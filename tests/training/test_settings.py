@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from skysift import SkysiftError
+from skysift.runtime.bundle import find_model, read_manifest
+from skysift.training.calibration import HIGHEST, LOWEST, scout_threshold
+from skysift.training.config import build_config
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "[schedule]\nlearning_rat = 1",
+            r"unknown setting schedule.learning_rat \(did you mean 'learning_rate'",
+        ),
+        ("[[network.stages]]\nassigner = 'atss'\nminside = 1", "did you mean 'min_side'"),
+        ("[schedule]\nwindows = [500]", "schedule.windows: sides must be multiples of 64"),
+        ("preset = 'heavy'", "unknown preset 'heavy'"),
+        ("steps: 5", "cannot read"),
+    ],
+)
+def test_a_bad_recipe_is_named(tmp_path, text, message):
+    (tmp_path / "recipe.toml").write_text(text)
+    with pytest.raises(SkysiftError, match=message):
+        build_config(tmp_path / "recipe.toml", {})
+
+
+def test_the_command_line_outranks_the_recipe(tmp_path):
+    (tmp_path / "recipe.toml").write_text("[schedule]\nsteps = 9\nbatch = 3")
+    overrides = {"schedule": {"epochs": 2}, "network": {"backbone": {"name": "resnet18"}}}
+    config = build_config(tmp_path / "recipe.toml", overrides)
+    assert (config.schedule.steps, config.schedule.epochs, config.schedule.batch) == (None, 2, 3)
+    assert config.network.backbone.drop == () and config.network.layers.light
+
+
+def test_the_recipe_is_the_one_behind_the_shipped_model():
+    config = build_config(Path(__file__).parents[2] / "recipes" / "dota-light" / "config.toml", {})
+    manifest, recipe = read_manifest(find_model("dota-light")), config.model_dump(mode="json")
+    assert config.network == config.network.model_validate(manifest.architecture)
+    for part in ("schedule", "augmentation"):
+        assert manifest.training[part].items() <= recipe[part].items()
+
+
+def test_scout_thresholds_keep_the_stated_share_of_new_objects():
+    rng = np.random.default_rng(0)
+    losses = [
+        scout_threshold(rng.uniform(0, 1, 2000), 0.99) for _ in range(200)
+    ]  # Uniform: the loss is the threshold.
+    assert 0.009 < np.mean(losses) < 0.0105
+
+
+def test_few_examples_give_a_cautious_threshold():
+    few, many = (scout_threshold(np.full(count, 0.08), 0.995) for count in (5, 500))
+    assert few < 0.02 and many == 0.08
+    assert scout_threshold(np.zeros(0), 0.995) == LOWEST and scout_threshold(np.ones(999), 0.995) == HIGHEST
