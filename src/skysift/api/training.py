@@ -18,6 +18,7 @@ def train(
     backbone: str | None = None,
     epochs: float | None = None,
     steps: int | None = None,
+    minutes: float | None = None,
     batch: int | None = None,
     config: str | Path | None = None,
     device: str = "auto",
@@ -36,7 +37,7 @@ def train(
 
     overrides = {
         "network": _given(arch=arch, backbone=backbone and {"name": backbone}),
-        "schedule": _given(epochs=epochs, steps=steps, batch=batch),
+        "schedule": _given(epochs=epochs, steps=steps, minutes=minutes, batch=batch),
     }
     return run.train(
         _paths(data), Path(output), Path(config) if config else None, overrides, model, device, log

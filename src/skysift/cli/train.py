@@ -28,6 +28,9 @@ def train(
     steps: Annotated[
         int | None, typer.Option(help="In place of --epochs.", show_default="500 with --model")
     ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(help="Fit the schedule into this much training time.")
+    ] = None,
     batch: Annotated[int | None, typer.Option(help="Windows per step.")] = None,
     config: Annotated[Path | None, typer.Option(help="A TOML file of further settings.")] = None,
     device: options.Device = "auto",
@@ -41,6 +44,7 @@ def train(
         backbone=backbone,
         epochs=epochs,
         steps=steps,
+        minutes=minutes,
         batch=batch,
         config=config,
         device=device,

@@ -79,6 +79,8 @@ class Scanner:
         result = Detections(boxes, found.scores, np.searchsorted(labels, found.labels), classes, raster.scene)
         if area is not None:
             result = result[area.contains(boxes[:, :2])]
+            if not windows:
+                notes += ("The area of interest covers none of the image's data.",)
         report = ScanReport(
             self.gate,
             time.perf_counter() - started,

@@ -22,14 +22,20 @@ class State(NamedTuple):
     scaler: torch.amp.GradScaler
 
 
-def save(path: Path, state: State, step: int, run: dict[str, Any]) -> None:
+def save(path: Path, state: State, step: int, seconds: float, run: dict[str, Any]) -> None:
     """`run` identifies the settings and data, so that no other run resumes from this file."""
     groups = {"network": state.network.state_dict(), "average": state.average.state_dict()}
     groups |= {f"optimizer.{k}": moments for k, moments in state.optimizer.state_dict()["state"].items()}
     tensors = {
         f"{group}/{key}": value.contiguous() for group in groups for key, value in groups[group].items()
     }
-    header = {"format": FORMAT, "step": step, "run": run, "scaler": state.scaler.state_dict()}
+    header = {
+        "format": FORMAT,
+        "step": step,
+        "seconds": seconds,
+        "run": run,
+        "scaler": state.scaler.state_dict(),
+    }
     with atomic(path) as scratch:
         save_file(tensors, scratch, {"skysift": json.dumps(header)})
 
@@ -47,8 +53,8 @@ def read_header(path: Path) -> dict[str, Any]:
     return header
 
 
-def restore(path: Path, state: State) -> int:
-    """Load `path` into `state`, and return how many steps it had done."""
+def restore(path: Path, state: State) -> tuple[int, float]:
+    """Load `path` into `state`, and return the steps and the seconds that it had trained for."""
     header = read_header(path)
     groups: dict[str, dict[str, torch.Tensor]] = {}
     for name, tensor in load_file(path).items():
@@ -66,4 +72,4 @@ def restore(path: Path, state: State) -> int:
     state.optimizer.load_state_dict({**state.optimizer.state_dict(), "state": moments})
     if header["scaler"]:
         state.scaler.load_state_dict(header["scaler"])
-    return int(header["step"])
+    return header["step"], header["seconds"]

@@ -36,6 +36,8 @@ class Schedule(Settings):
     """An epoch shows as many pixels as the training images have."""
     steps: int | None = Field(default=None, ge=1)
     """Takes the place of `epochs`."""
+    minutes: float | None = Field(default=None, gt=0)
+    """Run through the schedule in this time if its steps would take longer. Such a run is not repeatable."""
     batch: int = Field(default=16, ge=1)
     windows: tuple[int, ...] = Field(default=(512,), min_length=1)
     """Window sides, used in turn. `batch` is for the first; the others get as many pixels per step."""

@@ -69,7 +69,7 @@ def train(
         if parent and start:
             _inherit(network, corpus.classes, load_network(find_model(start), parent), parent.classes)
         steps = _steps(config, corpus)
-        manifest = _draft(config, corpus, parent, steps)
+        manifest = _draft(config, corpus, parent)
 
         def validate(average: Network) -> float | None:
             if not any(plot.occupied for plot in corpus.calib):
@@ -77,8 +77,8 @@ def train(
             model = Model(manifest, TorchEngine(average, target))
             return score(corpus.labels_of(corpus.calib), detect_plots(model, corpus, corpus.calib)).map
 
-        log(f"Training for {steps:,} steps on {target.type}")
-        network = fit(
+        log(f"Training for up to {steps:,} steps on {target.type}")
+        network, steps = fit(
             network,
             Batches(corpus, config.schedule, config.augmentation),
             steps,
@@ -93,7 +93,12 @@ def train(
         with staging(output) as folder:
             export(network, folder)
             return calibrate_folder(
-                manifest.model_copy(update={"thresholds": thresholds}), folder, corpus, config.recall
+                manifest.model_copy(
+                    update={"thresholds": thresholds, "training": manifest.training | {"steps": steps}}
+                ),
+                folder,
+                corpus,
+                config.recall,
             )
 
 
@@ -143,16 +148,14 @@ def _inherit(network: Network, classes: Sequence[str], parent: Network, known: S
     network.load_state_dict(weights)
 
 
-def _draft(config: TrainConfig, corpus: Corpus, parent: Manifest | None, steps: int) -> Manifest:
+def _draft(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> Manifest:
     """The manifest before calibration."""
     gsds, gsd = [plot.gsd for plot in corpus.train if plot.gsd], None
     if gsds:
         finest, coarsest = np.quantile(gsds, [0.05, 0.95]) / config.augmentation.scale[::-1]
         gsd = float(f"{min(finest, np.median(gsds)):.3g}"), float(f"{max(coarsest, np.median(gsds)):.3g}")
     record = config.model_dump(mode="json", include={"schedule", "augmentation", "pretrained"})
-    record |= {"data": corpus.sources, "steps": steps} | (
-        {"fine_tuned_from": parent.training} if parent else {}
-    )
+    record |= {"data": corpus.sources} | ({"fine_tuned_from": parent.training} if parent else {})
     return Manifest(
         classes=corpus.classes,
         normalisation={"mean": MEAN, "std": STD},
@@ -162,5 +165,5 @@ def _draft(config: TrainConfig, corpus: Corpus, parent: Manifest | None, steps: 
         ),
         architecture=config.network.model_dump(mode="json"),
         training=record,
-        terms=" ".join(filter(None, [parent.terms if parent else "", config.terms])),
+        terms=" ".join(filter(None, dict.fromkeys([parent.terms if parent else "", config.terms]))),
     )
