@@ -95,7 +95,7 @@ def test_the_papers_layers_train_and_export_on_another_backbone(drawn_dataset, t
     recipe = tmp_path / "recipe.toml"
     recipe.write_text(
         'preset = "paper"\npretrained = false\n[network.layers]\nwidth = 16\n'
-        '[schedule]\nwindows = [256]\nvalidations = 0'
+        "[schedule]\nwindows = [256]\nvalidations = 0"
     )
     skysift.train(
         drawn_dataset, tmp_path / "run", backbone="resnet10t", steps=2, batch=2, config=recipe, log=quiet

@@ -5,7 +5,7 @@ import pytest
 
 from skysift import SkysiftError
 from skysift.runtime.bundle import find_model, read_manifest
-from skysift.training.calibration import HIGHEST, LOWEST, scout_threshold
+from skysift.training.calibration import LOWEST, passing_score, scout_thresholds
 from skysift.training.config import build_config
 
 
@@ -37,22 +37,20 @@ def test_the_command_line_outranks_the_recipe(tmp_path):
 
 
 def test_the_recipe_is_the_one_behind_the_shipped_model():
-    config = build_config(Path(__file__).parents[2] / "recipes" / "dota-light" / "config.toml", {})
+    config = build_config(Path(__file__).parents[2] / "recipes" / "dota-light" / "second.toml", {})
     manifest, recipe = read_manifest(find_model("dota-light")), config.model_dump(mode="json")
     assert config.network == config.network.model_validate(manifest.architecture)
     for part in ("schedule", "augmentation"):
         assert manifest.training[part].items() <= recipe[part].items()
 
 
-def test_scout_thresholds_keep_the_stated_share_of_new_objects():
+def test_a_passing_score_loses_the_stated_share_of_new_objects():
     rng = np.random.default_rng(0)
-    losses = [
-        scout_threshold(rng.uniform(0, 1, 2000), 0.99) for _ in range(200)
-    ]  # Uniform: the loss is the threshold.
+    losses = [passing_score(rng.uniform(0, 1, 2000), 0.01) for _ in range(200)]  # Here, score equals loss.
     assert 0.009 < np.mean(losses) < 0.0105
 
 
-def test_few_examples_give_a_cautious_threshold():
-    few, many = (scout_threshold(np.full(count, 0.08), 0.995) for count in (5, 500))
-    assert few < 0.02 and many == 0.08
-    assert scout_threshold(np.zeros(0), 0.995) == LOWEST and scout_threshold(np.ones(999), 0.995) == HIGHEST
+def test_thresholds_are_cautious_for_rare_and_hard_classes():
+    values = np.r_[np.full(5000, 0.4), np.full(3, 0.4), np.linspace(0.1, 0.9, 100)]
+    common, rare, hard, unseen = scout_thresholds(values, np.repeat([0, 1, 2], [5000, 3, 100]), 4, 0.995)
+    assert unseen == LOWEST and max(rare, hard) < common / 2 and 0.1 < common <= 0.2

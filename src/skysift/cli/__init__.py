@@ -1,5 +1,6 @@
 """The command line: one thin file per command, which imports its libraries only when it runs."""
 
+import gc
 import sys
 from typing import NoReturn
 
@@ -32,6 +33,7 @@ def main() -> None:
         _fail(str(error), 1)
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
+    gc.freeze()  # Or Python would walk every object once more on its way out.
     sys.exit(status or 0)
 
 

@@ -44,6 +44,8 @@ class Candidates:
 
     def settled(self, min_score: float) -> Candidates:
         """Without counting a van as both car and truck: the weaker class keeps only the other's doubt."""
+        if len(np.unique(self.labels)) < 2:
+            return self[self.scores >= min_score]
         bounds = hulls(self.boxes)
         i, j = overlapping_pairs(bounds, bounds)
         rivals = (self.scores[i] > self.scores[j]) & (self.labels[i] != self.labels[j])

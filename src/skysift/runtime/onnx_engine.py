@@ -1,6 +1,8 @@
 """The CPU engine, on ONNX Runtime."""
 
 import os
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +45,22 @@ class OnnxEngine:
         return self._head.run(None, dict(zip(self._head_inputs, values, strict=True)))
 
 
+@cache
+def _share_one_arena() -> None:
+    """A thread runs one graph at a time, so the three can reuse each other's memory."""
+    memory = onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    )
+    with suppress(RuntimeError):  # The calling program has registered its own, which serves as well.
+        onnxruntime.create_and_register_allocator(memory, None)
+
+
 def _session(path: Path) -> Any:
+    _share_one_arena()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # It keeps a plan per input shape, and regions come in hundreds.
+    options.add_session_config_entry("session.use_env_allocators", "1")
     options.log_severity_level = 4
     try:
         return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])

@@ -53,5 +53,7 @@ class TorchEngine:
         return [output.cpu().numpy() for output in self._run(self._network.run_head, min_score, *maps)]
 
     def _run(self, part: Callable[..., tuple[torch.Tensor, ...]], *inputs: Any) -> tuple[torch.Tensor, ...]:
-        with torch.no_grad(), torch.autocast("cuda", torch.float16, enabled=self._device.type == "cuda"):
+        half = torch.autocast("cuda", torch.float16, enabled=self._device.type == "cuda")
+        # cuDNN builds its plans anew for each input shape, and regions come in hundreds of shapes.
+        with torch.no_grad(), half, torch.backends.cudnn.flags(enabled=False):
             return part(*(torch.as_tensor(value, device=self._device) for value in inputs))

@@ -15,7 +15,7 @@ from skysift.scan import audit
 from skysift.scan.looks import Look, Looker
 from skysift.scan.plan import MARGIN, plan
 from skysift.scan.scouting import NO_GROUND, interest
-from skysift.scan.windows import BLOCK, LATTICE, Window, as_array, blocks, coverage, tiles
+from skysift.scan.windows import BLOCK, LATTICE, Window, blocks, coverage, tiles
 from skysift.scan.workers import in_order
 
 if TYPE_CHECKING:
@@ -75,7 +75,8 @@ def scouted(job: Job) -> tuple[list[Look], Audit]:
         near, uniform = job.look("Auditing", sample.near), job.look("Auditing", sample.uniform)
         # What the last lowering let in is evidence too: if that ground was rich, so is the next.
         missed = audit.count_new(admitted + near + uniform, known)
-        estimate = missed + (sample.weight - 1) * audit.count_new(uniform, known)
+        # Uniform hits stand for all the skipped ground, but for the first, which may be a false alarm.
+        estimate = missed + (sample.weight - 1) * max(audit.count_new(uniform, known) - 1, 0)
         looks += admitted + near + uniform
         report = Audit(report.windows + len(near + uniform), report.missed + missed, report.lowered)
         if level == 0 or not sample.near or not audit.is_real_loss(estimate, known, recall):
@@ -97,8 +98,6 @@ def _first_visit(job: Job, block: Window) -> tuple[audit.Skipped, list[Look]]:
 
 def _mark_scanned(skipped: list[audit.Skipped], looks: list[Look], scene: Window) -> None:
     """Take out of `skipped` the cells that a look saw with some context."""
-    windows = as_array([look.window for look in looks])
-    inner = np.where(windows == np.array(scene), windows, windows + LATTICE * np.array([1, 1, -1, -1]))
-    seen = coverage(map(Window._make, inner.tolist()), scene)
+    seen = coverage((look.window.core(LATTICE, scene) for look in looks), scene)
     for block, ratios in skipped:
         ratios[seen[block.slices(scene, LATTICE)]] = NO_GROUND

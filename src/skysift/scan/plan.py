@@ -9,7 +9,7 @@ MARGIN = 64
 """Context added around active cells, in pixels."""
 MAX_SIDE = 1408
 """Larger windows waste less on margins, but their activations outgrow the cache and the memory budget."""
-CALL_COST = 16
+CALL_COST = 12
 """What one more call of the network costs, in cells of area."""
 
 _RIM = 2 * MARGIN // LATTICE
@@ -21,6 +21,7 @@ def plan(active: np.ndarray, block: Window, scene: Window) -> list[Window]:
     if not active.any():
         return []
     _, rectangles = _cover(active, 0, 0)
+    rectangles = _joined(np.array(rectangles))
     origin = np.array([block.x0, block.y0] * 2)
     return [
         Window(*(origin + LATTICE * np.array(cells)).tolist()).grown(MARGIN, scene) for cells in rectangles
@@ -42,6 +43,22 @@ def _cover(active: np.ndarray, x: int, y: int) -> tuple[float, list[_Cells]]:
         if first[0] + second[0] < whole:
             return first[0] + second[0], first[1] + second[1]
     return whole, [(x, y, x + width, y + height)]
+
+
+def _joined(rectangles: np.ndarray) -> list[_Cells]:
+    """Join the pairs that are cheaper together. Cutting alone cannot, once a cut has parted them."""
+    while len(rectangles) > 1:
+        low, high = rectangles[:, :2], rectangles[:, 2:]
+        starts, ends = np.minimum(low[:, None], low), np.maximum(high[:, None], high)
+        costs, sides = _cost(*(high - low).T), ends - starts
+        savings = costs[:, None] + costs - _cost(sides[..., 0], sides[..., 1])
+        savings[(sides.max(2) + _RIM) * LATTICE > MAX_SIDE] = 0
+        i, j = divmod(int(np.triu(savings, 1).argmax()), len(costs))
+        if i == j:
+            break
+        rectangles[i] = [*starts[i, j], *ends[i, j]]
+        rectangles = np.delete(rectangles, j, 0)
+    return list(map(tuple, rectangles.tolist()))
 
 
 def _cost(width: np.ndarray | int, height: np.ndarray | int) -> np.ndarray:

@@ -5,6 +5,7 @@ better; where none did, the detector looks again in a window placed, and if need
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,67 +15,74 @@ from skysift.scan.looks import Look
 from skysift.scan.windows import Window, around, as_array
 
 CONTEXT = 32
-"""With this many pixels between a box and every inner edge, the window saw the object well."""
+"""With this many more pixels between a box and its edges, one window saw an object better than another."""
+REACH = 64
+"""How far a second look extends beyond a piece, at least."""
 MAX_LOOK = 1536
 """A second look with a longer side than this is reduced."""
 LARGE = 400
 """A second look that finds nothing overrules a piece, unless it is longer than this: then the whole may be
 larger than anything that the model knows."""
-ROUNDS = 6
-"""Each look reaches at least half a piece's length further, so these follow an object 11 times as far."""
+ROUNDS = 8
+"""Each look reaches half a piece's length past a cut, so these follow an object 25 times as far."""
 
 LookAgain = Callable[[list[tuple[Window, int]]], Iterable[Look]]
 """Runs the detector on (window, reduction) pairs."""
 
 
+class Sightings(NamedTuple):
+    found: Candidates
+    gaps: np.ndarray
+    """(N, 4) from each box to the left, top, right and bottom of its window; infinite at the scene's edge."""
+
+    def where(self, rows: np.ndarray) -> "Sightings":
+        return Sightings(self.found[rows], self.gaps[rows])
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.found.boxes[:, 2:4].max(1)
+
+    @property
+    def cut(self) -> np.ndarray:
+        """(N, 4) the sides on which the object may go on. A cut object's box can stop short of the edge."""
+        return self.gaps < np.clip(0.08 * self.lengths, 4, CONTEXT)[:, None]
+
+
 def stitch(looks: Sequence[Look], scene: Window, look_again: LookAgain) -> Candidates:
-    """The objects that `looks` saw, best first."""
-    found, clearance = _gather(looks, scene)
-    kept = ~_seen_better(found, clearance, as_array([look.window for look in looks]), scene)
-    whole, pieces = _split(found[kept], clearance[kept])
+    """The objects that `looks` saw."""
+    seen = _gather(looks, scene)
+    seen = seen.where(~_seen_better(seen, as_array([look.window for look in looks]), scene))
+    cut = seen.cut.any(1)
+    whole, pieces = seen.found[~cut], seen.where(cut)
     for _ in range(ROUNDS):
-        pieces = pieces[~_covered(pieces, whole, 0.6)]
-        if not len(pieces):
+        pieces = pieces.where(~_covered(pieces.found, whole, 0.6))
+        if not len(pieces.found):
             break
-        answers, clearance = _gather(list(look_again(_second_looks(pieces, scene))), scene)
-        relevant = np.unique(_covers(pieces, answers, 0.3, same_class=False)[1])
-        large = pieces.boxes[:, 2:4].max(1) > LARGE
-        unanswered = pieces[large & ~_covered(pieces, answers, 0.3)]
-        resolved, pieces = _split(answers[relevant], clearance[relevant])
-        whole = Candidates.join([whole, resolved, unanswered])
-    return Candidates.join([whole, pieces[~_covered(pieces, whole, 0.6)]]).suppressed()
+        answers = _gather(list(look_again(_second_looks(pieces, scene))), scene)
+        answers = answers.where(np.unique(_covers(pieces.found, answers.found, 0.3, same_class=False)[1]))
+        unanswered = pieces.found[(pieces.lengths > LARGE) & ~_covered(pieces.found, answers.found, 0.3)]
+        cut = answers.cut.any(1)
+        whole, pieces = Candidates.join([whole, answers.found[~cut], unanswered]), answers.where(cut)
+    left = pieces.found[~_covered(pieces.found, whole, 0.6)]
+    return Candidates.join([whole, left]).suppressed()
 
 
-def _gather(looks: Sequence[Look], scene: Window) -> tuple[Candidates, np.ndarray]:
-    """All the boxes, and how far each is from an inner edge of the window that saw it."""
+def _gather(looks: Sequence[Look], scene: Window) -> Sightings:
     found = Candidates.join(look.found for look in looks)
     windows = np.repeat(as_array([look.window for look in looks]), [len(look.found) for look in looks], 0)
-    return found, _clearance(hulls(found.boxes), windows, scene)
+    return Sightings(found, _gaps(hulls(found.boxes), windows, scene))
 
 
-def _clearance(bounds: np.ndarray, windows: np.ndarray, scene: Window) -> np.ndarray:
-    gaps = (bounds - windows) * np.array([1, 1, -1, -1])
-    return np.where(windows == np.array(scene), np.inf, gaps).min(1)
+def _gaps(bounds: np.ndarray, windows: np.ndarray, scene: Window) -> np.ndarray:
+    return np.where(windows == np.array(scene), np.inf, (bounds - windows) * np.array([1, 1, -1, -1]))
 
 
-def _tolerance(found: Candidates) -> np.ndarray:
-    """How far short of the edge the box of a cut object may stop."""
-    return np.clip(0.08 * found.boxes[:, 2:4].max(1), 4, CONTEXT)
-
-
-def _split(found: Candidates, clearance: np.ndarray) -> tuple[Candidates, Candidates]:
-    cut = clearance < _tolerance(found)
-    return found[~cut], found[cut]
-
-
-def _seen_better(found: Candidates, clearance: np.ndarray, windows: np.ndarray, scene: Window) -> np.ndarray:
-    """Which boxes are near their own window's edge, but well inside another."""
-    near = np.flatnonzero(clearance < CONTEXT)
-    bounds = hulls(found.boxes[near])
+def _seen_better(seen: Sightings, windows: np.ndarray, scene: Window) -> np.ndarray:
+    """Which boxes lie well inside another window, and clearly further from its edges than from their own."""
+    bounds = hulls(seen.found.boxes)
     i, j = overlapping_pairs(bounds, windows)
-    better = np.zeros(len(found), bool)
-    better[near[i[_clearance(bounds[i], windows[j], scene) >= CONTEXT]]] = True
-    return better
+    better = _gaps(bounds[i], windows[j], scene).min(1) > np.maximum(seen.gaps.min(1), 0)[i] + CONTEXT
+    return np.isin(np.arange(len(bounds)), i[better])
 
 
 def _covers(
@@ -91,18 +99,18 @@ def _covered(pieces: Candidates, others: Candidates, share: float) -> np.ndarray
     return np.isin(np.arange(len(pieces)), _covers(pieces, others, share, same_class=True)[0])
 
 
-def _second_looks(pieces: Candidates, scene: Window) -> list[tuple[Window, int]]:
+def _second_looks(pieces: Sightings, scene: Window) -> list[tuple[Window, int]]:
     """Windows around the pieces, longest first, with their reductions. Neighbours share one."""
-    bounds, lengths = hulls(pieces.boxes), pieces.boxes[:, 2:4].max(1)
-    reach = np.maximum(lengths / 2, 2 * CONTEXT)[:, None] * np.array([-1, -1, 1, 1])
-    windows = [around(row, scene) for row in (bounds + reach).tolist()]
+    bounds, lengths, cut = hulls(pieces.found.boxes), pieces.lengths, pieces.cut
+    reach = np.maximum(cut * lengths[:, None] / 2, REACH)
+    windows = [around(row, scene) for row in (bounds + reach * np.array([-1, -1, 1, 1])).tolist()]
     shrinks = np.array([-(-max(window.width, window.height) // MAX_LOOK) for window in windows])
     i, j = overlapping_pairs(as_array(windows), bounds)
-    serves = (_clearance(bounds[j], as_array(windows)[i], scene) >= CONTEXT) & (shrinks[i] == shrinks[j])
-    order = np.argsort(i[serves])
-    neighbours = np.split(j[serves][order], np.searchsorted(i[serves][order], np.arange(1, len(pieces))))
-    requests: list[tuple[Window, int]] = []
-    served = np.zeros(len(pieces), bool)
+    roomy = _gaps(bounds[j], as_array(windows)[i], scene).min(1) >= CONTEXT
+    i, j = (rows[roomy & (shrinks[i] == shrinks[j])] for rows in (i, j))
+    order = np.argsort(i)
+    neighbours = np.split(j[order], np.searchsorted(i[order], np.arange(1, len(bounds))))
+    requests, served = [], np.zeros(len(bounds), bool)
     for k in np.argsort(-lengths, kind="stable"):
         if not served[k]:
             served[neighbours[k]] = True

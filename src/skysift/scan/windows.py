@@ -43,6 +43,11 @@ class Window(NamedTuple):
             min(self.y1 + margin, within.y1),
         )
 
+    def core(self, margin: int, scene: "Window") -> "Window":
+        """Without a margin along its inner edges: those that are not the scene's."""
+        steps = zip(self, scene, (margin, margin, -margin, -margin), strict=True)
+        return Window(*(edge if edge == outer else edge + step for edge, outer, step in steps))
+
     def holds(self, other: "Window") -> bool:
         return other.grown(0, self) == other
 

@@ -31,8 +31,13 @@ from skysift.scan.workers import in_order
 from skysift.training.corpus import Corpus, Plot, load_corpus, scratch_spool
 from skysift.training.validation import detect_plots
 
-LOWEST, HIGHEST = 1e-3, 0.1
-"""Bounds on a scout threshold. The upper one leaves room for scenes less like the training data."""
+LOWEST = 1e-3
+CLASS_ALLOWANCE = 4
+"""One class may lose this many times the pooled share. Holding each to the pooled share would let its single
+worst example set its threshold."""
+SAFETY = 0.75
+"""The pooled threshold is this share of what the held-out images allow, since users' scenes are less like the training
+data than those are."""
 
 
 def recalibrate(
@@ -70,7 +75,9 @@ def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: f
     seen = in_order(lambda plot: _object_scores(model, corpus, plot), plots, model.engine.workers)
     values = np.concatenate([values[rows] for values, rows in zip(seen, finds, strict=True)])
     classes = np.concatenate([plot.labels[rows] for plot, rows in zip(plots, finds, strict=True)])
-    scout = {name: scout_threshold(values[classes == k], recall) for k, name in enumerate(model.classes)}
+    scout = dict(
+        zip(model.classes, scout_thresholds(values, classes, len(model.classes), recall), strict=True)
+    )
     thresholds = Thresholds(min_score=min_score, oan=manifest.thresholds.oan, scout=scout, recall=recall)
     report: dict[str, Any] = {"metric": "voc07", "map": round(scores.map, 4)}
     report["ap"] = {name: round(ap, 4) for name, ap in scores.ap.items()}
@@ -94,17 +101,23 @@ def best_min_score(scores: Scores) -> float:
     )
 
 
-def scout_threshold(values: np.ndarray, recall: float) -> float:
-    """The threshold that a new object passes with probability `recall`, given its class's scout scores.
+def scout_thresholds(values: np.ndarray, labels: np.ndarray, classes: int, recall: float) -> list[float]:
+    """One threshold per class, from the scout's scores on objects that the detector finds."""
+    pooled = SAFETY * passing_score(values, 1 - recall)
+    own = (passing_score(values[labels == k], CLASS_ALLOWANCE * (1 - recall)) for k in range(classes))
+    return [float(f"{max(min(pooled, each), LOWEST):.3g}") for each in own]
 
-    That is the k-th lowest of n scores, for k = (1 - recall)(n + 1). With too few examples for k to reach 1,
-    the lowest score is scaled down by the root of the shortfall.
+
+def passing_score(values: np.ndarray, loss: float) -> float:
+    """The score that a new object falls below with probability `loss`.
+
+    That is the k-th lowest of n scores, for k = loss * (n + 1). With too few examples for k to reach 1, it is
+    at most the lowest score, and at most the median times k.
     """
     if not len(values):
-        return LOWEST
-    rank = (1 - recall) * (len(values) + 1)
-    threshold = np.sort(values)[max(int(rank), 1) - 1] * math.sqrt(min(rank, 1))
-    return float(f"{np.clip(threshold, LOWEST, HIGHEST):.3g}")
+        return 0
+    rank = min(loss, 0.5) * (len(values) + 1)
+    return float(min(np.sort(values)[max(int(rank), 1) - 1], np.median(values) * rank))
 
 
 def _object_scores(model: Model, corpus: Corpus, plot: Plot) -> np.ndarray:
