@@ -73,14 +73,14 @@ OTHERS = {
     "collar": lambda path, rgb: geotiff(
         path,
         np.pad(rgb, ((333, 150), (401, 700), (0, 0))),
-        PLACE * rasterio.Affine.translation(-401, -333),
+        PLACE @ rasterio.Affine.translation(-401, -333),
         nodata=0,
     ),
     "exif": on_its_side,
     "enlarged": lambda path, rgb: geotiff(
         path,
         cv2.resize(rgb, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC),
-        PLACE * rasterio.Affine.scale(0.25),
+        PLACE @ rasterio.Affine.scale(0.25),
     ),
     "degrees": lambda path, rgb: reprojected(path, rgb, "EPSG:4326", oblong=True),
     "mercator": lambda path, rgb: reprojected(path, rgb, "EPSG:3857"),

@@ -70,13 +70,19 @@ class Detections:
     classes: tuple[str, ...]
     scene: Scene
     report: ScanReport | None = None
+    sheared: np.ndarray | None = None
+    """(N, 4, 2) the true corners on a resampled scene. Where ground pixels are oblong, as in degrees, a
+    rectangle on the ground is a parallelogram in the image, and `boxes` only enclose it."""
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, index: Any) -> Detections:
         rows = np.atleast_1d(np.arange(len(self))[index])
-        return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows])
+        sheared = None if self.sheared is None else self.sheared[rows]
+        return replace(
+            self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows], sheared=sheared
+        )
 
     def __repr__(self) -> str:
         return f"Detections({self.scene.name!r}, {self.counts()})"
@@ -84,7 +90,7 @@ class Detections:
     @property
     def corners(self) -> np.ndarray:
         """(N, 4, 2) pixel corners, clockwise on screen."""
-        return to_corners(self.boxes)
+        return to_corners(self.boxes.astype(np.float64)) if self.sheared is None else self.sheared
 
     @property
     def names(self) -> np.ndarray:

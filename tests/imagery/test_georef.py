@@ -8,6 +8,7 @@ from rasterio.control import GroundControlPoint
 
 from skysift.detections import Scene
 from skysift.errors import SkysiftError
+from skysift.geometry import to_corners
 from skysift.imagery import georef, open_raster, read_scene
 
 SITE = 'LOCAL_CS["site",UNIT["foot",0.3048],AXIS["x",EAST],AXIS["y",NORTH]]'
@@ -53,7 +54,7 @@ def test_measure_recovers_a_line_laid_out_on_the_ellipsoid(name, azimuth):
     dx, dy = georef.to_pixels(SCENES[name], np.array(end), "EPSG:4326") - 400
     centre, length, angle = (400 + dx / 2, 400 + dy / 2), math.hypot(dx, dy), math.atan2(dy, dx)
     boxes = np.array([[*centre, length, 4, angle], [*centre, 4, length, angle + math.pi / 2]])
-    lengths, widths, azimuths = georef.measure(SCENES[name], boxes)
+    lengths, widths, azimuths = georef.measure(SCENES[name], to_corners(boxes))
     assert lengths == pytest.approx([80, 80], abs=1e-3) and widths[0] == pytest.approx(widths[1])
     assert azimuths == pytest.approx([azimuth] * 2, abs=2e-3)
 
@@ -66,13 +67,13 @@ def test_pixel_size_is_in_true_metres():
 
 
 def test_no_boxes():
-    assert [len(values) for values in georef.measure(UTM, np.zeros((0, 5)))] == [0, 0, 0]
+    assert [len(values) for values in georef.measure(UTM, np.zeros((0, 4, 2)))] == [0, 0, 0]
     assert georef.to_lonlat(UTM, np.zeros((0, 4, 2))).shape == (0, 4, 2)
 
 
 def test_a_local_crs_has_lengths_but_no_longitude(ground, write):
     site = read_scene(write(ground(), crs=SITE, transform=Affine(2, 0, 10, 0, -2, 10)))
-    assert np.ravel(georef.measure(site, [[5, 5, 10, 5, 0]])) == pytest.approx([6.096, 3.048, 90])
+    assert np.ravel(georef.measure(site, to_corners([[5, 5, 10, 5, 0]]))) == pytest.approx([6.096, 3.048, 90])
     assert georef.to_pixels(site, np.array([12, 6]), site.crs).tolist() == [1, 2]
     with pytest.raises(SkysiftError, match="local CRS"):
         georef.to_lonlat(site, np.zeros(2))

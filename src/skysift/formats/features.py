@@ -46,7 +46,7 @@ def texts(found: Detections, escape: Callable[[str], str] = str) -> list[np.ndar
 
 def numbers(found: Detections) -> list[np.ndarray]:
     """The columns named in `NUMBERS`, for a georeferenced scene."""
-    columns = zip((found.scores, *georef.measure(found.scene, found.boxes)), NUMBERS.values(), strict=True)
+    columns = zip((found.scores, *georef.measure(found.scene, found.corners)), NUMBERS.values(), strict=True)
     score, length, width, azimuth = (column.round(decimals) for column, decimals in columns)
     return [score, length, width, azimuth % 180]
 

@@ -20,7 +20,6 @@ from skysift.files import atomic, check_writable, staging
 from skysift.formats import quads, reading
 from skysift.formats.features import CHUNK, lines
 from skysift.formats.patches import parse_patch_name
-from skysift.geometry import to_corners
 
 MAX_ZIP_BYTES = 2 * 1024**3
 """The most text that a zip of results may unpack to: some 25 million boxes."""
@@ -66,7 +65,7 @@ def pool(found: Sequence[Detections]) -> Results:
     images = _numbered(each.scene.name for each in found)
     labels = [np.array([classes[name] for name in each.classes], int)[each.labels] for each in found]
     return Results(
-        to_corners(np.concatenate([np.zeros((0, 5)), *(each.boxes for each in found)])),
+        np.concatenate([np.zeros((0, 4, 2)), *(each.corners for each in found)]),
         np.concatenate([np.zeros(0), *(each.scores for each in found)]),
         np.concatenate([np.zeros(0, int), *labels]),
         np.repeat(np.array([images[each.scene.name] for each in found], int), [len(each) for each in found]),

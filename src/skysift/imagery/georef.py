@@ -63,15 +63,13 @@ def crs_name(scene: Scene) -> str | None:
     return f"{crs.name} ({':'.join(code)})" if code else crs.name
 
 
-def measure(scene: Scene, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Length and width of (N, 5) boxes in true metres, and the long axis in [0, 180) degrees from true north.
+def measure(scene: Scene, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Length and width in true metres, and the long axis in [0, 180) degrees from true north, from corners.
 
     In a local CRS, north is the map's y axis.
     """
-    boxes = np.asarray(boxes, np.float64).reshape(-1, 5)
-    cos, sin = np.cos(boxes[:, 4]), np.sin(boxes[:, 4])
-    along = _on_ground(scene, boxes[:, :2], np.stack([cos, sin], -1)) * boxes[:, 2:3]
-    across = _on_ground(scene, boxes[:, :2], np.stack([-sin, cos], -1)) * boxes[:, 3:4]
+    corners = np.asarray(corners, np.float64)
+    along, across = (_on_ground(scene, corners.mean(1), corners[:, k] - corners[:, 0]) for k in (1, 3))
     w, h = np.hypot(*along.T), np.hypot(*across.T)
     east, north = np.where((w >= h)[:, None], along, across).T
     return np.maximum(w, h), np.minimum(w, h), np.degrees(np.arctan2(east, north)).round(6) % 180
@@ -87,15 +85,18 @@ def pixel_size(scene: Scene) -> tuple[float, float] | None:
 
 
 def _on_ground(scene: Scene, centres: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """(N, 2) metres east and north that the short pixel `steps` cover at `centres`."""
+    """(N, 2) metres east and north that the pixel `steps` cover at `centres`."""
     from pyproj import Geod
 
     if not on_earth(scene):
         return steps @ _matrix(scene)[:, :2].T * _crs(scene.crs).axis_info[0].unit_conversion_factor
     start, end = to_lonlat(scene, np.stack([centres - steps / 2, centres + steps / 2]))
-    azimuth, _, metres = Geod(ellps="WGS84").inv(*start.T.tolist(), *end.T.tolist())
-    azimuth = np.radians(azimuth)
-    return np.stack([np.sin(azimuth) * metres, np.cos(azimuth) * metres], -1)
+    forward, back, metres = Geod(ellps="WGS84").inv(*start.T.tolist(), *end.T.tolist())
+    forward, back = np.radians(forward), np.radians(back)
+    heading = (
+        np.stack([np.sin(forward) - np.sin(back), np.cos(forward) - np.cos(back)], -1) / 2
+    )  # At the middle.
+    return heading * np.array(metres)[:, None]
 
 
 def _matrix(scene: Scene) -> np.ndarray:

@@ -74,9 +74,14 @@ class Scanner:
 
         found = stitch(looks, looker.scene, look_again).settled(min_score)
         found = found[np.argsort(-found.scores, kind="stable")]
-        boxes = normalize(found.boxes) if view is raster else from_corners(to_corners(found.boxes) * scale)
+        boxes, sheared = normalize(found.boxes), None
+        if view is not raster:
+            sheared = to_corners(boxes) * scale
+            boxes = from_corners(sheared)
         classes = tuple(manifest.classes[k] for k in labels)
-        result = Detections(boxes, found.scores, np.searchsorted(labels, found.labels), classes, raster.scene)
+        result = Detections(
+            boxes, found.scores, np.searchsorted(labels, found.labels), classes, raster.scene, sheared=sheared
+        )
         if area is not None:
             result = result[area.contains(boxes[:, :2])]
             if not windows:

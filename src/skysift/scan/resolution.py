@@ -16,7 +16,8 @@ def at_model_resolution(raster: Raster, known: tuple[float, float] | None) -> tu
     """The view of `raster` to scan, and a note if it is not the raster itself.
 
     `known` is the model's range of metres per pixel. A finer scene is reduced to the range's geometric
-    middle, and a coarser one is enlarged to its coarse end. Oblong ground pixels are made square.
+    middle. A coarser one is enlarged to half its coarse end, where most objects were seen. Oblong ground
+    pixels are made square.
     """
     if raster.pixel_size is None:
         return raster, ()
@@ -32,7 +33,7 @@ def at_model_resolution(raster: Raster, known: tuple[float, float] | None) -> tu
         if gsd < finest * 0.99:
             target = round(math.sqrt(finest * coarsest), 3)
         elif gsd > coarsest * 1.01:
-            target = max(coarsest, gsd / MAX_ENLARGEMENT)
+            target = max(coarsest / 2, gsd / MAX_ENLARGEMENT)
     if target == gsd and max(sides) / min(sides) < SQUARE:
         return raster, ()
     was = f"{gsd:.3g}" if max(sides) / min(sides) < SQUARE else f"{sides[0]:.3g} x {sides[1]:.3g}"
