@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 import rasterio
@@ -10,6 +11,7 @@ import skysift
 from skysift.demo.scene import write_scene
 from skysift.geometry import iou
 from skysift.imagery import georef, read_scene
+from skysift.runtime.model import Model
 from skysift.scan import gates
 from skysift.scan.plan import MARGIN, MAX_SIDE, plan
 from skysift.scan.windows import LATTICE, Window
@@ -47,11 +49,28 @@ def test_regions_hold_every_active_cell_with_its_margin(seed, density):
         needed = Window(x, y, x + LATTICE, y + LATTICE).grown(MARGIN, scene)
         assert any(region.holds(needed) for region in regions)
     assert all(
-        scene.holds(r) and max(r.width, r.height) <= MAX_SIDE and r.x0 % 32 == r.y0 % 32 == 0 for r in regions
+        scene.holds(r) and max(r.width, r.height) <= MAX_SIDE + 2 * MARGIN and r.x0 % 32 == r.y0 % 32 == 0
+        for r in regions
     )
     assert sum(region.area for region in regions) <= min(
         active.sum() * (LATTICE + 2 * MARGIN) ** 2 * 1.7, 1.4 * block.area
     )
+
+
+def test_regions_overlap_widely_where_they_cut_active_ground():
+    scene, active = Window(0, 0, 4096, 4096), np.zeros((64, 64), bool)
+    active[10:12, 4:64] = True
+    left, right = sorted(plan(active, Window(0, 0, 2048, 2048), scene))
+    assert (left.x0, left.y0, left.x1 - right.x0, right.x1) == (128 - 32, 320 - 32, 128, 2048 + 64)
+
+
+def test_small_classes_get_more_context():
+    model, areas = paint_model(), []
+    for side in (12, 90):
+        sized = Model(model.manifest.model_copy(update={"sizes": {"red": side}}), model.engine)
+        found = skysift.detect(paint(3000, 2000, [(1008, 1008, 20, 10, 0)]), model=sized, classes="red")
+        areas.append(Window(*found.report.windows[0]))
+    assert areas == [Window(928, 928, 1088, 1088), Window(960, 960, 1056, 1056)]
 
 
 def test_the_scout_finds_everything_on_little_ground():
@@ -157,13 +176,26 @@ def test_an_area_of_interest_limits_the_scan_and_counts_per_polygon(tmp_path, ga
     assert found.report.scanned < 0.3
 
 
-@pytest.mark.parametrize(("gsd", "pixels"), [(0.05, 512 * 256), (0.3, 2048 * 1024), (0.8, 4096 * 2048)])
+@pytest.mark.parametrize(("gsd", "pixels"), [(0.05, 512 * 256), (0.3, 2048 * 1024), (0.5, 5120 * 2560)])
 def test_a_scene_is_brought_to_the_models_resolution(gsd, pixels):
     box, model = np.array([[900, 500, 400, 160, 0.5]]), paint_model(gsd=(0.1, 0.4))
     found = skysift.detect(paint(2048, 1024, box), model=model, gsd=gsd, gate="off")
     assert len(found) == 1 and iou(box, found.boxes) > 0.95
     assert pixels <= sum(model.engine.trunk_pixels) < 2.2 * pixels
     assert any("Resampled" in note for note in found.report.notes) == (gsd != 0.3)
+
+
+def test_objects_keep_their_true_size_where_pixels_are_oblong(tmp_path):
+    squashed = cv2.resize(
+        paint(1200, 1200, [(600, 600, 400, 100, np.radians(45))]), (1200, 600), interpolation=cv2.INTER_AREA
+    )
+    path = geotiff(tmp_path / "oblong.tif", squashed)
+    with rasterio.open(path, "r+") as file:
+        file.transform = rasterio.Affine(0.25, 0, 500_000, 0, -0.5, 5_000_000)
+    skysift.save(skysift.detect(path, model=paint_model())[0], tmp_path / "found.geojson")
+    (feature,) = json.loads((tmp_path / "found.geojson").read_text())["features"]
+    measured = [feature["properties"][key] for key in ("length_m", "width_m", "azimuth")]
+    assert measured == pytest.approx([100, 25, 135], abs=0.7)
 
 
 def test_a_scene_far_too_coarse_is_refused(tmp_path):

@@ -51,6 +51,8 @@ def test_a_passing_score_loses_the_stated_share_of_new_objects():
 
 
 def test_thresholds_are_cautious_for_rare_and_hard_classes():
-    values = np.r_[np.full(5000, 0.4), np.full(3, 0.4), np.linspace(0.1, 0.9, 100)]
-    common, rare, hard, unseen = scout_thresholds(values, np.repeat([0, 1, 2], [5000, 3, 100]), 4, 0.995)
-    assert unseen == LOWEST and max(rare, hard) < common / 2 and 0.1 < common <= 0.2
+    labels = np.repeat([0, 1, 2], [5000, 3, 100])
+    values = np.eye(4)[labels] * np.r_[np.full(5003, 0.5), np.linspace(0.05, 0.9, 100)][:, None]
+    (common, rare, hard, unseen), together = scout_thresholds(values, labels, 0.995)
+    assert unseen == LOWEST and max(rare, hard) < 0.7 * common and 0.1 < common < 0.25
+    assert np.mean((values / [common, rare, hard, unseen]).max(1) >= together) >= 0.995

@@ -29,18 +29,21 @@ def lake(brush: Brush) -> None:
     for x in (-130, 0, 130):
         for y in (-130, 0, 130):
             if rng.random() < 0.65:
-                _ship(brush.at(*rng.normal((x, y), 8), rng.uniform(0, math.tau)), rng.uniform(40, 90))
+                _ship(
+                    brush.at(rng.normal(x, 8), rng.normal(y, 8), rng.uniform(0, math.tau)),
+                    rng.uniform(40, 90),
+                )
 
 
 def depot(brush: Brush) -> None:
     rng = brush.rng
     brush.rectangle(400, 330, np.array([98, 99, 101]) + rng.uniform(-12, 20))
     for y in (-130, -65):
-        for x in np.arange(-170, 171, 17):
+        for x in range(-170, 171, 17):
             brush.line([(x - 8.5, y - 14), (x - 8.5, y + 14)], (175, 175, 172))
             if rng.random() < 0.55:
                 _car(brush.at(x, y, rng.choice([-1, 1]) * math.pi / 2 + rng.normal(0, 0.04)))
-    for x in np.arange(-160, 161, 28):
+    for x in range(-160, 161, 28):
         if rng.random() < 0.6:
             _truck(brush.at(x, 80, 2 + rng.normal(0, 0.02)), rng.uniform(58, 76))
 

@@ -22,6 +22,8 @@ class Thresholds(BaseModel):
     """The default lowest score of a reported box."""
     oan: float = Field(ge=0, le=1)
     scout: dict[str, float]
+    together: float = Field(default=1, ge=1)
+    """The factor on the scout's thresholds when every class is sought."""
     recall: float = Field(gt=0, le=1)
     """The share of objects that the scout's thresholds were calibrated to keep."""
 
@@ -38,6 +40,8 @@ class Manifest(BaseModel):
     """For the record: the graphs take 8-bit pixels and apply it themselves."""
     gsd: tuple[float, float] | None = None
     """The finest and coarsest metres per pixel seen in training, where the data stated them."""
+    sizes: dict[str, float] = {}
+    """Each class's typical side in pixels: the root of its median area."""
     thresholds: Thresholds
     architecture: dict[str, Any]
     training: dict[str, Any] = {}

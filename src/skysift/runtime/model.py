@@ -44,6 +44,11 @@ class Model:
                 raise SkysiftError(f"unknown class {name!r}{hint}; the model has {', '.join(self.classes)}")
         return np.unique([known.get(name, known[_plain(name)]) for name in names])
 
+    def scout_thresholds(self, labels: np.ndarray) -> np.ndarray:
+        thresholds = self.manifest.thresholds
+        factor = thresholds.together if len(labels) == len(self.classes) else 1
+        return factor * np.array([thresholds.scout[self.classes[k]] for k in labels])
+
     def scout(self, shrunk: np.ndarray) -> np.ndarray:
         """(K, rows, columns) cell scores for an (H, W, 3) image that is already reduced."""
         return self._pool.submit(

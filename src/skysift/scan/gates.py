@@ -13,7 +13,7 @@ from skysift.runtime.candidates import Candidates
 from skysift.runtime.engine import cores
 from skysift.scan import audit
 from skysift.scan.looks import Look, Looker
-from skysift.scan.plan import MARGIN, plan
+from skysift.scan.plan import MAX_MARGIN, plan
 from skysift.scan.scouting import NO_GROUND, interest
 from skysift.scan.windows import BLOCK, LATTICE, Window, blocks, coverage, tiles
 from skysift.scan.workers import in_order
@@ -91,7 +91,7 @@ def _first_visit(job: Job, block: Window) -> tuple[audit.Skipped, list[Look]]:
     looker, wanted = job.looker, job.wanted(block)
     if not wanted.any():
         return audit.Skipped(block, np.full(wanted.shape, NO_GROUND, np.float32)), []
-    patch = None if looker.raster.has_overviews else looker.read(block.grown(MARGIN, looker.scene))
+    patch = None if looker.raster.has_overviews else looker.read(block.grown(MAX_MARGIN, looker.scene))
     ratios = np.where(wanted, interest(looker, block, patch), NO_GROUND)
     return audit.Skipped(block, ratios), looker.look(plan(ratios >= 1, block, looker.scene), patch)
 

@@ -5,12 +5,17 @@ import numpy as np
 
 from skysift.scan.windows import LATTICE, Window
 
-MARGIN = 64
+MARGIN = 32
 """Context added around active cells, in pixels."""
-MAX_SIDE = 1408
-"""Larger windows waste less on margins, but their activations outgrow the cache and the memory budget."""
+MAX_MARGIN = 2 * MARGIN
+"""The margin on a side where active ground goes on, or may: the overlap then holds most objects whole."""
+MAX_SIDE = 1344
+"""A window's longest side, with thin margins. Larger ones waste less on margins, but their
+activations outgrow the cache and the memory budget."""
 CALL_COST = 12
 """What one more call of the network costs, in cells of area."""
+CUT_COST = 16
+"""What cutting between two active cells costs, for the second look that a cut object may need."""
 
 _RIM = 2 * MARGIN // LATTICE
 _Cells = tuple[int, int, int, int]
@@ -22,10 +27,14 @@ def plan(active: np.ndarray, block: Window, scene: Window) -> list[Window]:
         return []
     _, rectangles = _cover(active, 0, 0)
     rectangles = _joined(np.array(rectangles))
-    origin = np.array([block.x0, block.y0] * 2)
-    return [
-        Window(*(origin + LATTICE * np.array(cells)).tolist()).grown(MARGIN, scene) for cells in rectangles
-    ]
+    beyond, regions = np.pad(active, 1, mode="edge"), []
+    for x0, y0, x1, y1 in rectangles:
+        rows, columns = slice(y0 + 1, y1 + 1), slice(x0 + 1, x1 + 1)
+        sides = beyond[rows, x0], beyond[y0, columns], beyond[rows, x1 + 1], beyond[y1 + 1, columns]
+        margins = np.array([MAX_MARGIN if side.any() else MARGIN for side in sides]) * (-1, -1, 1, 1)
+        bounds = np.array([block.x0, block.y0] * 2) + LATTICE * np.array([x0, y0, x1, y1]) + margins
+        regions.append(Window(*bounds.tolist()).grown(0, scene))
+    return regions
 
 
 def _cover(active: np.ndarray, x: int, y: int) -> tuple[float, list[_Cells]]:
@@ -37,11 +46,13 @@ def _cover(active: np.ndarray, x: int, y: int) -> tuple[float, list[_Cells]]:
     if whole > 1.1 * _needed(active) + 2 * CALL_COST:
         (cost_across, row), (cost_down, column) = _best_cut(active), _best_cut(active.T)
         if (cost_across, width) <= (cost_down, height):
+            cut = (active[row - 1] & active[row]).sum()
             first, second = _cover(active[:row], x, y), _cover(active[row:], x, y + row)
         else:
+            cut = (active[:, column - 1] & active[:, column]).sum()
             first, second = _cover(active[:, :column], x, y), _cover(active[:, column:], x + column, y)
-        if first[0] + second[0] < whole:
-            return first[0] + second[0], first[1] + second[1]
+        if (cost := first[0] + second[0] + CUT_COST * cut) < whole:
+            return cost, first[1] + second[1]
     return whole, [(x, y, x + width, y + height)]
 
 
@@ -84,7 +95,11 @@ def _best_cut(active: np.ndarray) -> tuple[float, int]:
         return _cost(widths, abs(rows[order] - rows[order][0]) + 1)[order]
 
     costs = running(slice(None))[:-1] + running(slice(None, None, -1))[1:]
-    # A cut through active cells may cut objects, which costs a second look; ties go to the middle.
-    costs = costs + (active[rows[1:]] & active[rows[1:] - 1]).sum(1) + abs(rows[1:] / len(active) - 0.5)
+    # Ties go to the middle.
+    costs = (
+        costs
+        + CUT_COST * (active[rows[1:]] & active[rows[1:] - 1]).sum(1)
+        + abs(rows[1:] / len(active) - 0.5)
+    )
     best = int(costs.argmin())
     return float(costs[best]), int(rows[best + 1])

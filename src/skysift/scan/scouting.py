@@ -11,6 +11,9 @@ from skysift.scan.windows import Window, coverage
 
 HALO = 32
 """How far the scout sees beyond its block, so that a small object on the edge is whole."""
+SMALL = 40
+"""A class whose typical side is under this many pixels is told by its surroundings as much as by its shape,
+so its cells pass their interest to their neighbours."""
 NO_GROUND = -1
 """The interest of a cell that holds no data or lies outside the area of interest."""
 
@@ -25,10 +28,14 @@ def interest(looker: Looker, block: Window, patch: Patch | None) -> np.ndarray:
     cell = SCOUT_CELL // SCOUT_SHRINK
     ratios = np.full(coverage([], view).shape, NO_GROUND, np.float32)
     if part := data_bounds(pixels):
-        model = looker.model
-        thresholds = np.array([model.manifest.thresholds.scout[model.classes[k]] for k in looker.labels])
-        scores = model.scout(pixels.rgb[part.y0 : part.y1, part.x0 : part.x1])[looker.labels]
-        ratios[part.slices(Window(0, 0, 0, 0), cell)] = (scores / thresholds[:, None, None]).max(0)
+        thresholds = looker.model.scout_thresholds(looker.labels)
+        scores = looker.model.scout(pixels.rgb[part.y0 : part.y1, part.x0 : part.x1])[looker.labels]
+        scores = scores / thresholds[:, None, None]
+        small = np.array(
+            [looker.model.manifest.sizes.get(looker.model.classes[k], 0) < SMALL for k in looker.labels]
+        )
+        spread = cv2.dilate(scores[small].max(0, initial=0), np.ones((3, 3), np.uint8))
+        ratios[part.slices(Window(0, 0, 0, 0), cell)] = np.maximum(scores.max(0), spread)
     if pixels.valid is not None:
         valid = padded(pixels.valid.view(np.uint8), cell).reshape(len(ratios), cell, -1, cell)
         ratios[~valid.any((1, 3))] = NO_GROUND

@@ -5,7 +5,7 @@ better; where none did, the detector looks again in a window placed, and if need
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Sightings(NamedTuple):
     gaps: np.ndarray
     """(N, 4) from each box to the left, top, right and bottom of its window; infinite at the scene's edge."""
 
-    def where(self, rows: np.ndarray) -> "Sightings":
+    def where(self, rows: Any) -> "Sightings":
         return Sightings(self.found[rows], self.gaps[rows])
 
     @property

@@ -1,6 +1,5 @@
 """Choosing the default minimum score and the scout's thresholds, on held-out plots."""
 
-import math
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -35,8 +34,8 @@ LOWEST = 1e-3
 CLASS_ALLOWANCE = 4
 """One class may lose this many times the pooled share. Holding each to the pooled share would let its single
 worst example set its threshold."""
-SAFETY = 0.75
-"""The pooled threshold is this share of what the held-out images allow, since users' scenes are less like the training
+SAFETY = 0.4
+"""Thresholds are this share of what the held-out images allow, since users' scenes are less like the training
 data than those are."""
 
 
@@ -75,14 +74,22 @@ def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: f
     seen = in_order(lambda plot: _object_scores(model, corpus, plot), plots, model.engine.workers)
     values = np.concatenate([values[rows] for values, rows in zip(seen, finds, strict=True)])
     classes = np.concatenate([plot.labels[rows] for plot, rows in zip(plots, finds, strict=True)])
-    scout = dict(
-        zip(model.classes, scout_thresholds(values, classes, len(model.classes), recall), strict=True)
+    scout, together = scout_thresholds(values, classes, recall)
+    thresholds = Thresholds(
+        min_score=min_score,
+        oan=manifest.thresholds.oan,
+        scout=dict(zip(model.classes, scout, strict=True)),
+        together=together,
+        recall=recall,
     )
-    thresholds = Thresholds(min_score=min_score, oan=manifest.thresholds.oan, scout=scout, recall=recall)
     report: dict[str, Any] = {"metric": "voc07", "map": round(scores.map, 4)}
     report["ap"] = {name: round(ap, 4) for name, ap in scores.ap.items()}
     manifest = manifest.model_copy(
-        update={"thresholds": thresholds, "scores": {"calib": report} if held_out else {}}
+        update={
+            "thresholds": thresholds,
+            "sizes": _sizes(plots, model.classes),
+            "scores": {"calib": report} if held_out else {},
+        }
     )
     write_manifest(manifest, folder)
     return manifest
@@ -101,11 +108,18 @@ def best_min_score(scores: Scores) -> float:
     )
 
 
-def scout_thresholds(values: np.ndarray, labels: np.ndarray, classes: int, recall: float) -> list[float]:
-    """One threshold per class, from the scout's scores on objects that the detector finds."""
-    pooled = SAFETY * passing_score(values, 1 - recall)
-    own = (passing_score(values[labels == k], CLASS_ALLOWANCE * (1 - recall)) for k in range(classes))
-    return [float(f"{max(min(pooled, each), LOWEST):.3g}") for each in own]
+def scout_thresholds(values: np.ndarray, labels: np.ndarray, recall: float) -> tuple[list[float], float]:
+    """A threshold per class, and the factor on them all when every class is sought.
+
+    `values` are (N, K) scout scores on objects that the detector finds. With every class sought, any channel
+    keeps an object: a helicopter that the scout takes for a plane is no loss.
+    """
+    own = values[np.arange(len(labels)), labels]
+    pooled = SAFETY * passing_score(own, 1 - recall)
+    floors = (passing_score(own[labels == k], CLASS_ALLOWANCE * (1 - recall)) for k in range(values.shape[1]))
+    thresholds = [float(f"{max(min(pooled, floor), LOWEST):.3g}") for floor in floors]
+    together = SAFETY * passing_score((values / thresholds).max(1), 1 - recall)
+    return thresholds, round(max(together, 1), 2)
 
 
 def passing_score(values: np.ndarray, loss: float) -> float:
@@ -120,11 +134,17 @@ def passing_score(values: np.ndarray, loss: float) -> float:
     return float(min(np.sort(values)[max(int(rank), 1) - 1], np.median(values) * rank))
 
 
+def _sizes(plots: Sequence[Plot], classes: Sequence[str]) -> dict[str, float]:
+    sides = np.concatenate([np.sqrt(plot.boxes[:, 2] * plot.boxes[:, 3]) for plot in plots])
+    labels = np.concatenate([plot.labels for plot in plots])
+    return {classes[k]: round(float(np.median(sides[labels == k])), 1) for k in np.unique(labels)}
+
+
 def _object_scores(model: Model, corpus: Corpus, plot: Plot) -> np.ndarray:
-    """(N,) each object's highest score, in its class's channel, among the cells that it reaches into."""
+    """(N, K) each channel's highest score among the cells that an object reaches into."""
     if not len(plot.boxes):
-        return np.zeros(0)
+        return np.zeros((0, len(model.classes)))
     cells = model.scout(reduced(Pixels(np.asarray(corpus.pixels(plot)))).rgb)
     centres = (np.indices(cells.shape[1:])[::-1].reshape(2, -1).T + 0.5) * SCOUT_CELL
     reach = contains((plot.boxes + np.array([0, 0, 1.5, 1.5, 0]) * SCOUT_CELL)[:, None], centres)
-    return np.asarray((cells.reshape(len(cells), -1)[plot.labels] * reach).max(1))
+    return np.array([cells.reshape(len(cells), -1)[:, row].max(1, initial=0) for row in reach])

@@ -32,7 +32,7 @@ def degrade(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         amount = rng.uniform(0.4, 1.5)
         rgb = cv2.addWeighted(rgb, 1 + amount, cv2.GaussianBlur(rgb, (5, 5), 1.1), -amount, 0)
     if rng.random() < 0.2:
-        grain = np.frombuffer(rng.bytes(rgb.size), np.uint8).reshape(rgb.shape)
+        grain: np.ndarray = np.frombuffer(rng.bytes(rgb.size), np.uint8).reshape(rgb.shape)
         if rng.random() < 0.5:
             grain = cv2.cvtColor(np.ascontiguousarray(grain[..., 0]), cv2.COLOR_GRAY2RGB)
         strength = rng.uniform(0.02, 0.12)
