@@ -43,9 +43,7 @@ def build(name: str, data: Path, split: str, folder: Path, seed: int) -> Benchma
         ground = read_dataset(data / "background", split).images if name == "sparse" else ()
         with staging(target) as scratch:
             _write(scratch, name, width, height, placed, [*_countryside(ground, width, height, rng), *placed])
-        print(
-            f"Built {name}: {occupied_share(placed, width, height, only):.1%} of tiles are occupied"
-        )
+        print(f"Built {name}: {occupied_share(placed, width, height, only):.1%} of tiles are occupied")
     return Benchmark(name, target, only)
 
 
