@@ -1,11 +1,13 @@
 """Build the scenes, scan each under every gate, and print the table."""
 
 import argparse
+import compileall
 import os
 import statistics
 from dataclasses import replace
 from pathlib import Path
 
+import skysift
 from benchmarks.measure import Run, run_detect
 from benchmarks.scenes import NAMES, Benchmark, build
 from skysift.demo.scene import write_scene
@@ -54,6 +56,7 @@ def main() -> None:
         parser.error("give the folder of real imagery with --data or SKYSIFT_DATA")
     if unknown := set(args.scenes) - {*NAMES, "start"}:
         parser.error(f"unknown scene {unknown.pop()}")
+    compileall.compile_dir(Path(skysift.__file__).parent, quiet=1)  # As pip does when it installs.
     names, options = args.scenes or [*NAMES, "start"], ["--model", args.model, "--device", "cpu"]
     built = [build(name, args.data, args.split, args.folder, args.seed) for name in names if name != "start"]
 

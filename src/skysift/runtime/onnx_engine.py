@@ -1,6 +1,7 @@
 """The CPU engine, on ONNX Runtime."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -28,9 +29,10 @@ class OnnxEngine:
 
     def __init__(self, folder: Path) -> None:
         self.workers = min(cores(), MAX_WORKERS)
-        self._scout, self._trunk, self._head = (
-            _session(folder / f"{part}.onnx") for part in ("scout", "trunk", "head")
-        )
+        _share_one_arena()
+        with ThreadPoolExecutor(3) as pool:
+            paths = (folder / f"{part}.onnx" for part in ("scout", "trunk", "head"))
+            self._scout, self._trunk, self._head = pool.map(_session, paths)
         self._head_inputs = [node.name for node in self._head.get_inputs()]
 
     def scout(self, shrunk: np.ndarray) -> np.ndarray:
@@ -56,7 +58,6 @@ def _share_one_arena() -> None:
 
 
 def _session(path: Path) -> Any:
-    _share_one_arena()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # It keeps a plan per input shape, and regions come in hundreds.
