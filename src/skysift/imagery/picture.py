@@ -74,7 +74,8 @@ class Picture(Source):
             bgr = cv2.imdecode(np.fromfile(self._path, np.uint8), cv2.IMREAD_UNCHANGED)
             if bgr is None:
                 raise damaged(self.header.label, "its WebP data cannot be decoded")
-            return cv2.cvtColor(bgr, cv2.COLOR_BGRA2RGBA if self._mode == "RGBA" else cv2.COLOR_BGRA2RGB)
+            code = cv2.COLOR_BGRA2RGBA if self._mode == "RGBA" else cv2.COLOR_BGRA2RGB
+            return cv2.cvtColor(bgr, code, dst=bgr)  # In place, which spares a large picture's page faults.
         with _opened(self._path, self.header.format) as image:
             return np.atleast_3d(np.asarray(image if image.mode == self._mode else image.convert(self._mode)))
 
