@@ -107,6 +107,7 @@ def test_calibrate_changes_thresholds_and_nothing_else(drawn_dataset, tmp_path):
     before = read_manifest(find_model("dota-light"))
     after = skysift.calibrate(drawn_dataset, tmp_path, recall=0.9, log=quiet)
     assert after.thresholds.recall == 0.9 and after.thresholds.scout != before.thresholds.scout
+    assert after.thresholds.scout["bridge"] == before.thresholds.scout["bridge"]
     assert after.architecture == before.architecture and after.thresholds.oan == before.thresholds.oan
     assert len(skysift.detect(draw_scene(768, 768, 1, 0)[0], model=tmp_path)) > 2
 

@@ -5,7 +5,7 @@ import pytest
 
 from skysift import SkysiftError
 from skysift.runtime.bundle import find_model, read_manifest
-from skysift.training.calibration import LOWEST, passing_score, scout_thresholds
+from skysift.training.calibration import passing_score, scout_thresholds
 from skysift.training.config import build_config
 
 
@@ -53,6 +53,6 @@ def test_a_passing_score_loses_the_stated_share_of_new_objects():
 def test_thresholds_are_cautious_for_rare_and_hard_classes():
     labels = np.repeat([0, 1, 2], [5000, 3, 100])
     values = np.eye(4)[labels] * np.r_[np.full(5003, 0.5), np.linspace(0.05, 0.9, 100)][:, None]
-    (common, rare, hard, unseen), together = scout_thresholds(values, labels, 0.995)
-    assert unseen == LOWEST and max(rare, hard) < 0.7 * common and 0.1 < common < 0.25
+    (common, rare, hard, unseen), together = scout_thresholds(values, labels, 0.995, [0.07] * 4)
+    assert unseen == 0.07 and max(rare, hard) < 0.7 * common and 0.1 < common < 0.25
     assert np.mean((values / [common, rare, hard, unseen]).max(1) >= together) >= 0.995

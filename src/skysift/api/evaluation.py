@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from skysift.api.detection import Batch, scanner
@@ -11,7 +12,7 @@ from skysift.evaluation.gating import Tile, TradeOff, trade_off
 from skysift.evaluation.scoring import METRICS, Scores, score
 from skysift.formats.datasets import read_dataset, splits
 from skysift.formats.labels import Dataset
-from skysift.formats.task_files import read_results
+from skysift.formats.task_files import Results, read_results
 from skysift.imagery import open_raster
 from skysift.nn.grids import STRIDE
 from skysift.runtime.bundle import DEFAULT_MODEL
@@ -44,11 +45,14 @@ def evaluate(
     if metric not in METRICS:
         raise SkysiftError(f"unknown metric {metric!r}: choose from {', '.join(METRICS)}")
     dataset = _read(data, split)
-    if results is not None:
-        return score(dataset, read_results(results), metric, upright=upright, difficult=difficult, cap=cap)
-    batch = Batch(scanner(model or DEFAULT_MODEL, None, SCORING_FLOOR, gate, device))
-    found = list(batch.scan_all(batch.check(_images(dataset))))
-    return score(dataset, found, metric, upright=upright, difficult=difficult, cap=cap)
+    found: Results | list[Detections]
+    if results is None:
+        batch = Batch(scanner(model or DEFAULT_MODEL, None, SCORING_FLOOR, gate, device))
+        found = list(batch.scan_all(batch.check(_images(dataset))))
+    else:
+        found = read_results(results)
+    scores = score(dataset, found, metric, upright=upright, difficult=difficult, cap=cap)
+    return replace(scores, notes=dataset.notes + scores.notes)
 
 
 def evaluate_gate(

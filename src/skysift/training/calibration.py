@@ -74,7 +74,9 @@ def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: f
     seen = in_order(lambda plot: _object_scores(model, corpus, plot), plots, model.engine.workers)
     values = np.concatenate([values[rows] for values, rows in zip(seen, finds, strict=True)])
     classes = np.concatenate([plot.labels[rows] for plot, rows in zip(plots, finds, strict=True)])
-    scout, together = scout_thresholds(values, classes, recall)
+    scout, together = scout_thresholds(
+        values, classes, recall, [manifest.thresholds.scout[name] for name in model.classes]
+    )
     thresholds = Thresholds(
         min_score=min_score,
         oan=manifest.thresholds.oan,
@@ -87,7 +89,7 @@ def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: f
     manifest = manifest.model_copy(
         update={
             "thresholds": thresholds,
-            "sizes": _sizes(plots, model.classes),
+            "sizes": manifest.sizes | _sizes(plots, model.classes),
             "scores": {"calib": report} if held_out else {},
         }
     )
@@ -108,16 +110,22 @@ def best_min_score(scores: Scores) -> float:
     )
 
 
-def scout_thresholds(values: np.ndarray, labels: np.ndarray, recall: float) -> tuple[list[float], float]:
+def scout_thresholds(
+    values: np.ndarray, labels: np.ndarray, recall: float, earlier: Sequence[float]
+) -> tuple[list[float], float]:
     """A threshold per class, and the factor on them all when every class is sought.
 
     `values` are (N, K) scout scores on objects that the detector finds. With every class sought, any channel
-    keeps an object: a helicopter that the scout takes for a plane is no loss.
+    keeps an object: a helicopter that the scout takes for a plane is no loss. A class without examples keeps
+    its `earlier` threshold.
     """
     own = values[np.arange(len(labels)), labels]
     pooled = SAFETY * passing_score(own, 1 - recall)
     floors = (passing_score(own[labels == k], CLASS_ALLOWANCE * (1 - recall)) for k in range(values.shape[1]))
     thresholds = [float(f"{max(min(pooled, floor), LOWEST):.3g}") for floor in floors]
+    thresholds = [
+        new if k in labels else old for k, (new, old) in enumerate(zip(thresholds, earlier, strict=True))
+    ]
     together = SAFETY * passing_score((values / thresholds).max(1), 1 - recall)
     return thresholds, round(max(together, 1), 2)
 

@@ -23,7 +23,7 @@ from skysift.runtime.bundle import (
 from skysift.runtime.model import Model
 from skysift.runtime.torch_engine import TorchEngine, load_network, pick_device
 from skysift.training import checkpoint
-from skysift.training.calibration import calibrate_folder
+from skysift.training.calibration import LOWEST, calibrate_folder
 from skysift.training.config import TrainConfig, build_config
 from skysift.training.corpus import Corpus, load_corpus, scratch_spool
 from skysift.training.export import export
@@ -161,7 +161,7 @@ def _draft(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> Mani
         normalisation={"mean": MEAN, "std": STD},
         gsd=gsd,
         thresholds=Thresholds(
-            min_score=0.3, oan=0, scout=dict.fromkeys(corpus.classes, 1), recall=config.recall
+            min_score=0.3, oan=0, scout=dict.fromkeys(corpus.classes, LOWEST), recall=config.recall
         ),
         architecture=config.network.model_dump(mode="json"),
         training=record,
