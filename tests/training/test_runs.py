@@ -79,6 +79,12 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tuned, drawn_dataset, se
     assert read_manifest(tmp_path) == read_manifest(tuned)
 
 
+def test_bad_data_leaves_no_folder(tmp_path):
+    with pytest.raises(skysift.SkysiftError, match="nowhere"):
+        skysift.train(tmp_path / "nowhere", tmp_path / "run", log=quiet)
+    assert not list(tmp_path.iterdir())
+
+
 def test_another_runs_folder_is_left_alone(tuned, drawn_dataset, settings, tmp_path):
     with pytest.raises(skysift.SkysiftError, match="settings differed"):
         skysift.train(drawn_dataset, tuned, log=quiet, **settings | {"steps": 7})

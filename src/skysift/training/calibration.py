@@ -50,7 +50,7 @@ def recalibrate(
     check_writable(output, folder=True)
     if (output / MANIFEST).exists():
         raise SkysiftError(f"{output} already holds a model; choose another folder")
-    with scratch_spool() as spool:
+    with scratch_spool(output) as spool:
         corpus = load_corpus(data, spool, manifest.classes, training=False)
         log(f"Calibrating on {len(corpus.calib):,} images")
         with staging(output) as folder:

@@ -1,9 +1,8 @@
 """Datasets decoded once into a scratch file, as plots from which any window can be cut quickly."""
 
 import hashlib
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -118,13 +117,19 @@ def load_corpus(
 
 
 @contextmanager
-def scratch_spool() -> Iterator[Path]:
-    """A temporary path for `load_corpus` to decode into."""
+def scratch_spool(folder: Path) -> Iterator[Path]:
+    """A path in `folder` for `load_corpus` to decode into. A rerun clears a killed run's."""
+    path, existed = folder / ".decoded-images", folder.exists()
     try:
-        with tempfile.TemporaryDirectory(prefix="skysift-", ignore_cleanup_errors=True) as folder:
-            yield Path(folder) / "pixels"
+        folder.mkdir(parents=True, exist_ok=True)
+        yield path
     except OSError as error:
-        raise SkysiftError(f"cannot keep the decoded images in {tempfile.gettempdir()}: {error}") from error
+        raise SkysiftError(f"cannot keep the decoded images in {folder}: {error}") from error
+    finally:
+        with suppress(OSError):
+            path.unlink(missing_ok=True)
+            if not existed:
+                folder.rmdir()  # Only if the run left nothing in it.
 
 
 def area_mask(rings: Sequence[np.ndarray], shape: tuple[int, int], cell: int) -> np.ndarray:

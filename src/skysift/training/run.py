@@ -58,7 +58,7 @@ def train(
         "starting model": start and Path(start).name,
     }
     _check_resumable(path, run)
-    with scratch_spool() as spool:
+    with scratch_spool(output) as spool:
         corpus = _read(data, spool, log)
         run["data"] = corpus.digest
         _check_resumable(path, run)
