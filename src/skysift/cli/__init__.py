@@ -1,6 +1,7 @@
 """The command line: one thin file per command, which imports its libraries only when it runs."""
 
 import gc
+import io
 import sys
 from typing import NoReturn
 
@@ -27,6 +28,8 @@ app.command()(merge.merge)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the console's encoding.
     try:
         status = app(sys.argv[1:] or ["--help"], prog_name="skysift", standalone_mode=False)
     except SkysiftError as error:

@@ -119,7 +119,12 @@ def _by_id(file: Path, content: Any, section: str, text: str) -> dict[str, Any]:
         raise SkysiftError(f"{file}: expected a list of {section}")
     found: dict[str, Any] = {}
     for count, entry in enumerate(entries, 1):
-        shaped = isinstance(entry, dict) and "id" in entry and isinstance(entry.get(text), str)
+        shaped = (
+            isinstance(entry, dict)
+            and "id" in entry
+            and isinstance(entry.get(text), str)
+            and entry[text].strip()
+        )
         if not shaped or found.setdefault(str(entry["id"]), entry) is not entry:
             raise SkysiftError(f"{file}, entry {count} of {section}: expected an id of its own and a {text}")
     return found
