@@ -47,9 +47,11 @@ def test_regions_hold_every_active_cell_with_its_margin(seed, density):
     for row, column in np.argwhere(active)[:: 1 + int(density * 20)].tolist():
         x, y = block.x0 + column * LATTICE, block.y0 + row * LATTICE
         needed = Window(x, y, x + LATTICE, y + LATTICE).grown(MARGIN, scene)
-        assert any(region.holds(needed) for region in regions)
+        assert any(needed.grown(0, region) == needed for region in regions)
     assert all(
-        scene.holds(r) and max(r.width, r.height) <= MAX_SIDE + 2 * MARGIN and r.x0 % 32 == r.y0 % 32 == 0
+        r.grown(0, scene) == r
+        and max(r.width, r.height) <= MAX_SIDE + 2 * MARGIN
+        and r.x0 % 32 == r.y0 % 32 == 0
         for r in regions
     )
     assert sum(region.area for region in regions) <= min(

@@ -93,5 +93,5 @@ def test_the_baseline_has_the_papers_number_of_tiles():
 @given(width=st.integers(1, 9000), height=st.integers(1, 9000))
 def test_tiles_and_blocks_cover_the_scene(width, height):
     scene = Window(0, 0, width, height)
-    assert coverage(tiles(scene), scene).all() and all(map(scene.holds, tiles(scene)))
+    assert coverage(tiles(scene), scene).all() and all(t.grown(0, scene) == t for t in tiles(scene))
     assert coverage(blocks(scene), scene).all() and sum(block.area for block in blocks(scene)) == scene.area

@@ -9,6 +9,7 @@ from skysift.detections import Detections, Scene
 from skysift.errors import SkysiftError
 from skysift.formats.results import check_output, write_results
 from skysift.imagery import find_images, open_raster
+from skysift.report import picture
 from skysift.runtime.bundle import DEFAULT_MODEL
 from skysift.runtime.model import Model, load
 from skysift.scan.gates import Progress
@@ -18,7 +19,6 @@ from skysift.scan.workers import in_order
 if TYPE_CHECKING:
     from skysift.imagery.area import Area
 
-PICTURES = (".png", ".jpg", ".jpeg")
 SMALL = 4096**2
 """Images of up to this many pixels are scanned several at a time, as one cannot keep every core busy."""
 
@@ -82,27 +82,25 @@ def save(
     """
     found, path = [found] if isinstance(found, Detections) else found, Path(path)
     check_saveable(path, format, [each.scene for each in found])
-    if path.suffix.lower() not in PICTURES:
+    if path.suffix.lower() not in picture.ENDINGS:
         write_results(found, path, format)
         return
-    from skysift.report.picture import draw
-
     for each, target in zip(found, picture_paths(path, [each.scene for each in found]), strict=True):
         if image is None and each.scene.path is None:
             raise SkysiftError("these detections came from no file: pass the image to draw on as image=")
         bands = each.report.bands if each.report else None
         with open_raster(each.scene.path if image is None else image, bands=bands) as raster:
-            draw(each, raster, target)
+            picture.draw(each, raster, target)
 
 
 def check_saveable(
     path: Path, format: str | None, scenes: Sequence[Scene], inputs: Sequence[Path] = ()
 ) -> None:
     """Refuse, before a scan, an output that `save` could not write after it."""
-    targets = picture_paths(path, scenes) if path.suffix.lower() in PICTURES else [path]
+    targets = picture_paths(path, scenes) if path.suffix.lower() in picture.ENDINGS else [path]
     for k, target in enumerate(targets):
         if k == 0 or target.exists():
-            check_output(target, format, scenes, inputs=inputs, also=PICTURES)
+            check_output(target, format, scenes, inputs=inputs, also=picture.ENDINGS)
 
 
 def picture_paths(path: Path, scenes: Sequence[Scene]) -> list[Path]:

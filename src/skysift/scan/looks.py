@@ -28,8 +28,8 @@ class Patch(NamedTuple):
     pixels: Pixels
 
     def cut(self, window: Window) -> Pixels:
-        where, valid = window.slices(self.window), self.pixels.valid
-        return Pixels(self.pixels.rgb[where], None if valid is None else valid[where])
+        rows, columns = window.slices(self.window)
+        return self.pixels.crop(columns.start, rows.start, columns.stop, rows.stop)
 
 
 @dataclass(frozen=True)

@@ -48,9 +48,6 @@ class Window(NamedTuple):
         steps = zip(self, scene, (margin, margin, -margin, -margin), strict=True)
         return Window(*(edge if edge == outer else edge + step for edge, outer, step in steps))
 
-    def holds(self, other: "Window") -> bool:
-        return other.grown(0, self) == other
-
     def slices(self, outer: "Window", cell: int = 1) -> tuple[slice, slice]:
         """The rows and columns that it touches in an array of cells laid over `outer`."""
         x0, y0, x1, y1 = self.x0 - outer.x0, self.y0 - outer.y0, self.x1 - outer.x0, self.y1 - outer.y0
