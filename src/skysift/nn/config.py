@@ -161,6 +161,12 @@ class NetworkConfig(Settings):
     def nms(self) -> float:
         return 0.5 if self.upright else 0.1
 
+    def parts(self) -> dict[str, Any]:
+        """The settings that each part's weights depend on. The features are the backbone and the FPN."""
+        own = self.model_dump(exclude={"backbone": {"frozen"}})
+        features = own.pop("arch"), own.pop("backbone"), self.layers.width, self.layers.light
+        return {"features": features, "oan": own.pop("oan"), "scout": own.pop("scout"), "head": own}
+
     @model_validator(mode="before")
     @classmethod
     def _under_architecture(cls, fields: Any) -> Any:

@@ -1,6 +1,6 @@
 """A detector with its two gates, and the three parts in which it is run."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -71,13 +71,18 @@ class Network(nn.Module):
         return {f"{layer}.{kind}": rows for layer, rows in layers.items() for kind in ("weight", "bias")}
 
     @torch.no_grad()
-    def inherit(self, parent: "Network", classes: Sequence[str], known: Sequence[str]) -> None:
+    def inherit(
+        self, parent: "Network", classes: Sequence[str], known: Sequence[str], renewed: Collection[str] = ()
+    ) -> None:
         """Take `parent`'s weights; of its per-class outputs, those of the classes with the same name.
 
-        Box outputs that only this network has, for headings, stay as they are. So do OAN's statistics.
+        Box outputs that only this network has, for headings, stay as they are. So do OAN's statistics,
+        and the `renewed` parts.
         """
         outputs, theirs = self.class_outputs(), parent.state_dict()
         for key, own in self.state_dict().items():
+            if key.split(".")[0] in renewed:
+                continue
             if key in outputs:
                 groups, extra = outputs[key].groups, [None] * outputs[key].background
                 mine, old = [*classes, *extra], [*known, *extra]

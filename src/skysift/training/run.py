@@ -115,14 +115,19 @@ def _configure(
     recipe: str | Path | None, overrides: dict[str, Any], start: str | Path | None, parent: Manifest | None
 ) -> TrainConfig:
     if parent is None:
-        return build_config(recipe, overrides)
+        config = build_config(recipe, overrides)
+        if config.renew:
+            raise SkysiftError("renew is for fine-tuning; name the model to start from with --model")
+        return config
     if parent.foreign:
         raise SkysiftError(f"{start} is another tool's detector, which cannot be fine-tuned here")
     config = build_config(recipe, overrides, parent.architecture)
     new, old = config.network, NetworkConfig.model_validate(parent.architecture)
-    backbone = old.backbone.model_copy(update={"frozen": new.backbone.frozen})
-    if new != old.model_copy(update={"heading": old.heading or new.heading, "backbone": backbone}):
-        raise SkysiftError(f"a fine-tuned model keeps the network of {start}; leave its settings out")
+    old = old.model_copy(update={"heading": old.heading or new.heading})
+    for part, settings in new.parts().items():
+        if part not in config.renew and settings != old.parts()[part]:
+            cure = "" if part == "features" else f', or set renew = ["{part}"]'
+            raise SkysiftError(f"a fine-tuned model keeps the network of {start}; leave its settings out{cure}")
     return config
 
 
@@ -175,8 +180,9 @@ def _network(
     count = len(corpus.classes)
     network = Network(config.network, count, fresh and config.pretrained and not parent)
     if fresh and parent and start:
-        network.inherit(load_network(find_model(start), parent), corpus.classes, parent.classes)
-        if not parent.thresholds.scout:
+        renewed = {*config.renew, *(() if parent.thresholds.scout else ["scout"])}
+        network.inherit(load_network(find_model(start), parent), corpus.classes, parent.classes, renewed)
+        if "scout" in renewed:
             network.scout = Scout(config.network.scout, count, config.pretrained)
     return network
 

@@ -1,6 +1,6 @@
 """One-stage heads: RetinaNet (arXiv 1708.02002), and TS4Net's cascade of two (arXiv 2108.03116)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,17 @@ from skysift.nn.losses import focal
 from skysift.nn.targets import Targets
 
 PRIOR = 0.01
+
+
+class Stage(NamedTuple):
+    """One stage's view of a training batch."""
+
+    maps: list[Tensor]
+    """What its class branch reads."""
+    deltas: Tensor
+    anchors: Tensor
+    matched: Tensor
+    """(B, A), as the assigners give it."""
 
 
 class DenseHead(Head):
@@ -46,19 +57,24 @@ class DenseHead(Head):
         return self.reported(boxes, pyramid), scores[windows, cells, labels], labels, windows
 
     def losses(self, pyramid: list[Tensor], targets: Targets) -> dict[str, Tensor]:
-        inputs, by_level = self.regress(pyramid)
-        levels, batch = self.anchors(pyramid), len(pyramid[0])
-        deltas, anchors = [torch.cat(stage, 1) for stage in by_level], torch.cat(levels).expand(batch, -1, -1)
-        known = targets.known_at(torch.arange(batch, device=anchors.device)[:, None], anchors[:1])
-        losses = {}
-        for k, stage in enumerate(self.config.stages):
-            if k:
-                anchors = self.coders[k - 1].decode(deltas[k - 1].detach(), anchors)
-            matched = _assign(stage, anchors, [len(level) for level in levels], targets)
+        stages, losses = self.stages(pyramid, targets), {}
+        first = stages[0].anchors
+        known = targets.known_at(torch.arange(len(first), device=first.device)[:, None], first[:1])
+        for k, (maps, deltas, anchors, matched) in enumerate(stages):
             losses[f"class{k + 1}"], losses[f"box{k + 1}"] = self._stage_losses(
-                self.coders[k], self._logits(k, inputs[k]), deltas[k], anchors, matched, known, targets
+                self.coders[k], self._logits(k, maps), deltas, anchors, matched, known, targets
             )
         return losses
+
+    def stages(self, pyramid: list[Tensor], targets: Targets) -> list[Stage]:
+        levels = self.anchors(pyramid)
+        anchors, stages = torch.cat(levels).expand(len(pyramid[0]), -1, -1), list[Stage]()
+        for config, maps, deltas in zip(self.config.stages, *self.regress(pyramid), strict=True):
+            if stages:
+                anchors = self.coders[len(stages) - 1].decode(stages[-1].deltas.detach(), anchors)
+            matched = _assign(config, anchors, [len(level) for level in levels], targets)
+            stages.append(Stage(maps, torch.cat(deltas, 1), anchors, matched))
+        return stages
 
     def class_outputs(self) -> dict[str, ClassRows]:
         return {f"scores.{k}.output": ClassRows(self.config.anchors.count) for k in range(len(self.scores))}
