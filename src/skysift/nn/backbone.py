@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from skysift.errors import SkysiftError
 from skysift.nn.config import BackboneConfig
+from skysift.nn.winograd import hasten
 
 MEAN = (123.675, 116.28, 103.53)
 STD = (58.395, 57.12, 57.375)
@@ -23,6 +24,7 @@ class Backbone(nn.Module):
     def __init__(self, config: BackboneConfig, strides: tuple[int, ...], pretrained: bool = False) -> None:
         super().__init__()
         self.body = _create(config, pretrained)
+        hasten(self.body)
         reductions = self.body.feature_info.reduction()
         if not set(strides) <= set(reductions):
             raise SkysiftError(f"backbone {config.name} has maps at strides {reductions}, not at {strides}")

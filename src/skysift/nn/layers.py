@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from skysift.nn.anchors import flatten
 from skysift.nn.config import LayerConfig
+from skysift.nn.winograd import Conv3x3
 
 LEVELS = 5
 """The maps in a feature pyramid."""
@@ -14,7 +15,7 @@ LEVELS = 5
 def conv3x3(inputs: int, outputs: int, light: bool, stride: int = 1) -> nn.Module:
     """A 3x3 convolution; when `light`, a depthwise-separable one that leaves the bias to a batch norm."""
     if not light:
-        return nn.Conv2d(inputs, outputs, 3, stride, 1)
+        return Conv3x3(inputs, outputs) if stride == 1 else nn.Conv2d(inputs, outputs, 3, stride, 1)
     return nn.Sequential(
         nn.Conv2d(inputs, inputs, 3, stride, 1, groups=inputs, bias=False),
         nn.Conv2d(inputs, outputs, 1, bias=False),
@@ -48,7 +49,7 @@ class Branch(nn.Module):
         widths, kernel = [inputs or width] + [width] * (config.depth - 1), 1 if light else kernel
         self.convs = nn.ModuleList(conv3x3(channels, width, light) for channels in widths)
         self.norms = nn.ModuleList(norm(width, light) for _ in range(LEVELS * config.depth))
-        self.output = nn.Conv2d(width, outputs, kernel, padding=kernel // 2)
+        self.output = Conv3x3(width, outputs) if kernel == 3 else nn.Conv2d(width, outputs, 1)
         for conv in self.convs:
             if isinstance(conv, nn.Conv2d):
                 set_prior(conv, 0.5)

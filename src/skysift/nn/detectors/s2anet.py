@@ -8,6 +8,7 @@ from skysift.nn.bilinear import as_rows, blend, neighbours, points_in
 from skysift.nn.config import NetworkConfig
 from skysift.nn.detectors.dense import PRIOR, DenseHead
 from skysift.nn.layers import Branch
+from skysift.nn.winograd import convolve
 
 TURNS = 8
 _RING = (0, 1, 2, 5, 8, 7, 6, 3)
@@ -72,4 +73,4 @@ class ORConv(nn.Module):
     def forward(self, level: Tensor) -> Tensor:
         width = self.bias.numel()
         filters = self.weight[..., self.sources].transpose(1, 2).reshape(int(width), int(width), 3, 3)
-        return functional.conv2d(level, filters, self.bias, padding=1)
+        return convolve(level, filters, self.bias)
