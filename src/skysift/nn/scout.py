@@ -12,8 +12,12 @@ from skysift.nn.grids import SCOUT_CELL, SCOUT_SHRINK
 from skysift.nn.layers import conv3x3, set_prior
 from skysift.nn.targets import Targets
 
-CENTRE_WEIGHT = 4
-"""How much more a cell counts when it holds a centre, so that a car weighs something beside a stadium."""
+FAR, FAR_WEIGHT = 4, 12
+"""A false alarm further than this many cells from any object costs a region of its own, and counts so much
+more. A nearer one lies in a region that is scanned anyway."""
+CROWD, OBJECT_WEIGHT = 2, 25
+"""One active cell keeps an object, so its best cell counts so much again. Objects within this many cells
+of each other share that weight, since they keep each other."""
 
 
 class Scout(nn.Module):
@@ -33,7 +37,8 @@ class Scout(nn.Module):
         return self.output(self.hidden(self.backbone(shrunk)[0])).float()
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
-        """Cross-entropy against the objects' footprints, on full-resolution windows.
+        """Cross-entropy against the objects' footprints, on full-resolution windows, weighted by what an
+        error costs a scan.
 
         Not focal loss: thresholds sit far down the score range, where that stops ranking the easy negatives.
         """
@@ -41,13 +46,28 @@ class Scout(nn.Module):
             functional.avg_pool2d(images.permute(0, 3, 1, 2).float(), SCOUT_SHRINK).permute(0, 2, 3, 1)
         )
         batch, classes, rows, columns = logits.shape
-        channels = targets.windows * classes + targets.labels
+        channels, centres = (
+            targets.windows * classes + targets.labels,
+            targets.centre_cells(SCOUT_CELL, rows, columns),
+        )
         grown = targets.boxes.clone()
         grown[:, 2:4] += SCOUT_CELL / 2
         touched = contains(grown[:, None], grid_points(logits, SCOUT_CELL) + SCOUT_CELL / 2)
+        touched = touched.scatter(1, centres[:, None], True)
         footprints = logits.new_zeros(batch * classes, rows * columns).index_add(0, channels, touched.float())
-        centres = torch.zeros_like(footprints)
-        centres[channels, targets.centre_cells(SCOUT_CELL, rows, columns)] = 1
-        wanted, centres = (footprints + centres > 0).view(logits.shape), centres.view(logits.shape)
-        weights = (wanted | targets.known_throughout(SCOUT_CELL)) + (CENTRE_WEIGHT - 1) * centres
-        return classes * functional.binary_cross_entropy_with_logits(logits, wanted.float(), weights)
+        wanted, known = footprints.view(logits.shape) > 0, targets.known_throughout(SCOUT_CELL)
+        busy = wanted.any(1, keepdim=True) | ~known.any(1, keepdim=True)
+        far = _around(busy.float(), FAR) == 0
+        weights = (wanted | known) * torch.where(far, FAR_WEIGHT, 1.0)
+        cells = functional.binary_cross_entropy_with_logits(logits, wanted.float(), weights, reduction="sum")
+
+        slots = targets.windows * rows * columns + centres
+        counts = logits.new_zeros(busy.numel()).index_add(0, slots, torch.ones_like(grown[:, 0]))
+        crowds = _around(counts.view(busy.shape), CROWD).flatten()[slots]
+        best = logits.reshape(footprints.shape)[channels].masked_fill(~touched, -torch.inf).amax(1)
+        return (cells + OBJECT_WEIGHT * (functional.softplus(-best) / crowds).sum()) / busy.numel()
+
+
+def _around(cells: Tensor, reach: int) -> Tensor:
+    """The sum over the cells within `reach` of each."""
+    return functional.avg_pool2d(cells, 2 * reach + 1, 1, reach, divisor_override=1)

@@ -23,7 +23,15 @@ from skysift.training.export import export, export_scout
 from skysift.training.oan_fitting import fit_oan
 from skysift.training.plots import Intake, Plot
 from skysift.training.scout_fitting import fit_scout, shipped_scout
-from skysift.training.survey import Images, Seen, affordable_pixels, self_labelled, survey
+from skysift.training.survey import (
+    MOST_PIXELS,
+    Images,
+    Seen,
+    affordable_pixels,
+    findable,
+    self_labelled,
+    survey,
+)
 from skysift.training.trial import describe, try_gates
 
 TRAIN, THRESHOLDS, TRIAL = range(3)
@@ -98,17 +106,17 @@ def _gather(
     if datasets:
         intake = Intake(resize=model.manifest.resize, hold_out=0.3)
         corpus = load_corpus(datasets, spool, model.classes, intake=intake)
-        order = np.random.default_rng(0).permutation(len(corpus.calib))
-        areas = np.cumsum([corpus.calib[k].width * corpus.calib[k].height for k in order])
-        held = [corpus.calib[k] for k in order[: np.searchsorted(areas, 0.3 * pixels) + 1]]
+        held, _ = _drawn(corpus.calib, 0.3 * pixels)
+        checked, rest = _drawn(corpus.train, 0.7 * pixels)
         log(f"Learning from the labels of {len(corpus.train):,} plots; detecting on {len(held):,} more")
         held = self_labelled(held, model, corpus, vetted=True)
         hands = _dealt([[plot] for plot in held], (THRESHOLDS, TRIAL))
-        hands[TRAIN] = corpus.train
+        hands[TRAIN] = findable(checked, model, corpus) + rest
     else:
         spool.write_bytes(b"")
         corpus = Corpus(model.classes, [], [], [], [], spool, "")
     if images.sources:
+        pixels = min(pixels, MOST_PIXELS)
         log(f"Detecting on up to {pixels / 1e6:.0f} megapixels of {len(images.sources):,} images")
         plots, by_image = survey(images, model, corpus, pixels), defaultdict(list)
         for plot in plots:
@@ -131,6 +139,13 @@ def _gather(
     return replace(corpus, train=hands[TRAIN], calib=hands[THRESHOLDS]), hands[TRIAL], corpus.notes + notes
 
 
+def _drawn(plots: Sequence[Plot], pixels: float) -> tuple[list[Plot], list[Plot]]:
+    """A seeded draw of about that many `pixels`, and the other plots."""
+    shuffled = [plots[k] for k in np.random.default_rng(0).permutation(len(plots))]
+    count = int(np.searchsorted(np.cumsum([plot.width * plot.height for plot in shuffled]), pixels)) + 1
+    return shuffled[:count], shuffled[count:]
+
+
 def _boxes(plots: Sequence[Plot]) -> int:
     return sum(int((~plot.difficult).sum()) for plot in plots)
 
@@ -140,7 +155,9 @@ def _dealt(lots: Sequence[list[Plot]], deal: Sequence[int]) -> list[list[Plot]]:
     shuffled = [lots[k] for k in np.random.default_rng(0).permutation(len(lots))]
     hands: list[list[Plot]] = [[], [], []]
     for lot, hand in zip(sorted(shuffled, key=lambda lot: not _boxes(lot)), cycle(deal)):
-        hands[hand] += lot
+        hands[hand if _boxes(lot) or hand != THRESHOLDS else deal[0]] += (
+            lot  # Empty ground sets no threshold.
+        )
     return hands
 
 

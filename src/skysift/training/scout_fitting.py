@@ -26,11 +26,12 @@ from skysift.training.sampling import Batches
 from skysift.training.survey import spooled
 from skysift.training.views import painted
 
-MILD = Augmentation(rotate=0.3, scale=(0.8, 1.25), colour=0.3, empty=0.4, round_classes=())
+MILD = Augmentation(rotate=0.5, scale=(0.8, 1.25), colour=0.4, empty=0.45, transplant=0.2, round_classes=())
 """The labels say what the detector made of the pixels as they were."""
+SCHEDULE = Schedule(batch=18, windows=(256, 256, 384), learning_rate=5e-4, validations=0)
 ROUNDS = (0.35, 0.65)
-"""Shares of the steps. Before each later round, the scout's own false alarms are collected."""
-ALARM_SIDE, ALARMS_PER_PLOT, MOST_ALARMS = 320, 3, 400
+"""Shares of the steps. Before each round, the scout's own false alarms are collected."""
+ALARM_SIDE, ALARMS_PER_PLOT, MOST_ALARMS = 256, 3, 400
 
 
 class _Losses(nn.Module):
@@ -62,11 +63,10 @@ def fit_scout(
     scout: Scout, corpus: Corpus, steps: int, minutes: float, device: torch.device, log: Callable[[str], None]
 ) -> tuple[Scout, int]:
     """The scout after `steps` on the corpus's train plots, or after `minutes`; and the steps taken."""
-    taken, plots = 0, corpus.train
+    taken = 0
     for share in ROUNDS:
-        if taken:
-            plots = [*corpus.train, *_false_alarms(scout, corpus, device)]
-        schedule = Schedule(minutes=share * minutes, batch=8, windows=(384,), validations=0, seed=taken)
+        plots = [*corpus.train, *_false_alarms(scout.to(device).eval(), corpus, device)]
+        schedule = SCHEDULE.model_copy(update={"minutes": share * minutes, "seed": taken})
         batches = Batches(replace(corpus, train=plots), schedule, MILD)
         fitted = fit(_Losses(scout), batches, max(round(share * steps), 1), device, log)
         scout, taken = fitted.network.scout, taken + fitted.steps
@@ -75,17 +75,20 @@ def fit_scout(
 
 @torch.no_grad()
 def _false_alarms(scout: Scout, corpus: Corpus, device: torch.device) -> list[Plot]:
-    """Small plots around the highest scores far from any box, repeated to weigh as much as empty ground."""
-    alarms = []
-    for k in np.random.default_rng(0).permutation(len(corpus.train))[: 4 * MOST_ALARMS]:
+    """Small plots around the highest scores far from any box, repeated to weigh as much as empty ground.
+
+    Where there are empty plots, only those are searched: elsewhere, many peaks are unlabelled objects.
+    """
+    alarms, empty = [], [k for k, plot in enumerate(corpus.train) if not plot.occupied]
+    for k in np.random.default_rng(0).permutation(empty or len(corpus.train))[: 4 * MOST_ALARMS]:
         plot = corpus.train[k]
         if plot.area is None and plot.labelled.all():
             shrunk = padded(reduced(Pixels(np.asarray(corpus.pixels(plot)))).rgb, SCOUT_CELL // SCOUT_SHRINK)
             logits = scout(torch.from_numpy(shrunk)[None].to(device))[0].amax(0).cpu().numpy()
             alarms += [(score, int(k), window) for score, window in _peaks(logits, plot)]
     plots = [_ground(corpus, corpus.train[k], window) for _, k, window in sorted(alarms)[-MOST_ALARMS:]]
-    empty = sum(plot.width * plot.height for plot in corpus.train if not plot.occupied)
-    return plots * max(round(empty / max(len(plots), 1) / ALARM_SIDE**2), 1)
+    ground = sum(corpus.train[k].width * corpus.train[k].height for k in empty)
+    return plots * max(round(ground / max(len(plots), 1) / ALARM_SIDE**2), 1)
 
 
 def _peaks(logits: np.ndarray, plot: Plot) -> list[tuple[float, Window]]:

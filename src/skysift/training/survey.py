@@ -20,7 +20,7 @@ from skysift.training.corpus import Corpus
 from skysift.training.plots import Plot
 
 FEWEST_PIXELS, MOST_PIXELS = 12e6, 400e6
-"""What the detector is run on, however slow or fast it is."""
+"""What a survey holds, however slow or fast the detector is."""
 MOST_IMAGES = 4000
 FEWEST_PLOTS, SMALLEST_PLOT = 40, 256
 """Plots are made smaller, down to this side, until there are enough to hold some back."""
@@ -60,7 +60,7 @@ def affordable_pixels(model: Model, seconds: float) -> float:
     started = time.perf_counter()
     model.detect(probe, 1)
     pace = len(probe) * width * height / (time.perf_counter() - started)
-    return float(np.clip(pace * seconds, FEWEST_PIXELS, MOST_PIXELS))
+    return max(pace * seconds, FEWEST_PIXELS)
 
 
 def survey(images: Images, model: Model, corpus: Corpus, pixels: float) -> list[Plot]:
@@ -100,6 +100,14 @@ def self_labelled(plots: Iterable[Plot], model: Model, corpus: Corpus, vetted: b
             seen = Seen(**vars(plot), sure=sure)
             labelled.append(replace(seen, boxes=found.boxes, labels=found.labels, difficult=doubtful))
     return labelled
+
+
+def findable(plots: Sequence[Plot], model: Model, corpus: Corpus) -> list[Plot]:
+    """Labelled plots in which what the model overlooks counts for nothing, as no gate can lose that."""
+    return [
+        replace(plot, difficult=plot.difficult | ~contains(plot.boxes[:, None], seen.boxes[:, :2]).any(1))
+        for plot, seen in zip(plots, self_labelled(plots, model, corpus), strict=True)
+    ]
 
 
 def _sample(images: Images, model: Model, pixels: float) -> Iterator[tuple[str, np.ndarray]]:
