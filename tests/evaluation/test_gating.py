@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from skysift.errors import SkysiftError
-from skysift.evaluation.gating import Share, Tile, found, kept, precision_recall, trade_off
+from skysift.evaluation.gating import Share, Tile, deciles, found, kept, precision_recall, trade_off
 from tests.boxes import dataset, detections, labelled, squares
 
 
@@ -71,4 +71,4 @@ def test_trade_off_rows():
     assert astuple(rows[0]) == pytest.approx((0, 0, None, 1, 0.75, 4 / 1.2))
     assert astuple(rows[1]) == pytest.approx((0.1, 0.25, 1, 1, 1, 4 / 1.0))
     assert astuple(rows[2]) == pytest.approx((0.3, 0.5, 0.5, 0.75, 2 / 3, 4 / 0.8))
-    assert [row.skipped for row in trade_off(truth, tiles)] == [0, 0.25, 0.5, 0.75]
+    assert [row.skipped for row in trade_off(truth, tiles, deciles(tiles))] == [0, 0.25, 0.5, 0.75]

@@ -114,4 +114,18 @@ def test_a_weaker_rival_class_is_demoted_once_whichever_classes_are_sought():
     model, image = Model(paint_model().manifest, Torn()), paint(128, 128, [])
     for classes in (None, "green"):
         found = skysift.detect(image, model=model, classes=classes, min_score=0.01)
-        assert found.scores[found.names == "green"] == pytest.approx([0.6 * 0.2 / 2])
+        assert found.scores[found.names == "green"] == pytest.approx(
+            [model.manifest.thresholds.min_score / 2]
+        )
+
+
+@pytest.mark.parametrize(("trims", "wanted"), [(False, [5, 50, 30, 12]), (True, [10, 50, 20, 12])])
+def test_a_model_that_learnt_visible_parts_ends_its_boxes_at_the_edge(trims, wanted):
+    class Overreaching(PaintEngine):
+        def head(self, maps, min_score):
+            boxes = np.array([[5.0, 50, 30, 12, 0], [70, 50, 30, 12, 1]])
+            return [boxes, np.float32([0.8, 0.6]), np.zeros(2, int), np.zeros(2, int)]
+
+    model = Model(paint_model().manifest.model_copy(update={"trims": trims}), Overreaching())
+    found = skysift.detect(paint(128, 128, []), model=model)
+    np.testing.assert_allclose(found.boxes, [[*wanted, 0], [70, 50, 30, 12, 1]], atol=1e-6)

@@ -134,7 +134,29 @@ def test_a_checkpoint_of_the_first_release_resumes_on_the_same_batches(
     skysift.train(drawn_dataset, tmp_path / "run", log=lines.append, **settings)
     assert "Resuming after step 3 of 6" in lines
     ours, theirs = (load_file(folder / "weights.safetensors") for folder in (tuned, tmp_path / "run"))
-    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)
+    assert ours.keys() == theirs.keys()
+    for key in ours:
+        if not key.startswith("scout."):  # That release started from another scout.
+            torch.testing.assert_close(ours[key], theirs[key], atol=1e-4, rtol=1e-3)
+
+
+def test_a_renewed_head_may_differ_and_keeps_the_features(drawn_dataset, tmp_path):
+    recipe, text = tmp_path / "recipe.toml", "schedule.windows = [256]\nnetwork.coder = 'le135'\n"
+    settings = {"config": recipe, "steps": 1, "batch": 2, "log": quiet}
+    for more, start, message in [
+        ("", "dota-light", r'set renew = \["head"\]'),
+        ("renew = ['head']\nnetwork.layers.width = 8", "dota-light", "leave its settings out$"),
+        ("renew = ['head']", None, "renew is for fine-tuning"),
+    ]:
+        recipe.write_text(text + more)
+        with pytest.raises(skysift.SkysiftError, match=message):
+            skysift.train(drawn_dataset, tmp_path / "run", model=start, **settings)
+    recipe.write_text(text + "renew = ['head']\nnms = 0.2")
+    model = skysift.train(drawn_dataset, tmp_path / "run", model="dota-light", **settings)
+    assert (model.architecture["coder"], model.nms, model.trims) == ("le135", 0.2, True)
+    old, new = (load_file(find_model(m) / "weights.safetensors") for m in ("dota-light", tmp_path / "run"))
+    for key, kept in {"neck.laterals.0.0.weight": True, "head.boxes.0.convs.0.1.weight": False}.items():
+        assert torch.allclose(old[key], new[key], atol=1e-3) == kept
 
 
 def test_bad_data_leaves_no_folder(tmp_path):

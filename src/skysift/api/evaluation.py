@@ -9,7 +9,7 @@ from skysift.api.batch import Batch
 from skysift.api.detection import scanner
 from skysift.detections import Detections
 from skysift.errors import SkysiftError, suggestion
-from skysift.evaluation.gating import Tile, TradeOff, trade_off
+from skysift.evaluation.gating import Tile, TradeOff, deciles, trade_off
 from skysift.evaluation.scoring import METRICS, Scores, score
 from skysift.formats.datasets import read_dataset, splits
 from skysift.formats.labels import Dataset, only_classes
@@ -86,9 +86,8 @@ def evaluate_gate(
     if (own := model.manifest.thresholds.oan) is None:
         raise SkysiftError("this model has no OAN head, so there is no gate to trade off")
     dataset, upright = _read(data, split, classes), model.manifest.upright
-    timed = [tile for name, path in _images(dataset) for tile in _timed_tiles(model, name, path)]
-    thresholds = [row.threshold for row in trade_off(dataset, timed, None, metric, upright)]
-    return trade_off(dataset, timed, [*thresholds, own], metric, upright)
+    timed = [tile for name, path in _images(dataset) for tile in timed_tiles(model, name, path)]
+    return trade_off(dataset, timed, [*deciles(timed), own], metric, upright, model.manifest.nms)
 
 
 def _read(data: str | Path, split: str | None, classes: Sequence[str] | None) -> Dataset:
@@ -107,7 +106,7 @@ def _images(dataset: Dataset) -> list[tuple[str, Path]]:
     return [(image.name, image.image) for image in dataset.images if image.image]
 
 
-def _timed_tiles(model: Model, name: str, path: Path) -> Iterator[Tile]:
+def timed_tiles(model: Model, name: str, path: Path) -> Iterator[Tile]:
     with open_raster(path, name=name) as raster:
         # A model of whole images has one tile for each.
         sizing = choose_sizing(raster, model.manifest)
@@ -118,7 +117,7 @@ def _timed_tiles(model: Model, name: str, path: Path) -> Iterator[Tile]:
             objectness, maps = model.engine.trunk(images)
             gated = time.perf_counter()
             found = Candidates(*model.engine.head(maps, SCORING_FLOOR)[:3]).suppressed(model.manifest.nms)
-            found = model.settled(found, SCORING_FLOOR)
+            found = model.settled(model.trimmed(found, window.width, window.height), SCORING_FLOOR)
             ended, found = time.perf_counter(), found.placed(window.x0, window.y0)
             boxes = found.boxes * (shrink, shrink, shrink, shrink, 1)
             detections = Detections(boxes, found.scores, found.labels, model.classes, raster.scene)

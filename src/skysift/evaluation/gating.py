@@ -20,7 +20,6 @@ LONE_GAP = 128
 """Pixels of clear ground around a lone object: a gate's 64 px cell and its 64 px margin."""
 CONFIDENT = 0.5
 """The score from which an ungated detection stands in for a label."""
-_MERGE_IOU = 0.1
 
 
 @dataclass(frozen=True)
@@ -130,23 +129,27 @@ def kept(
     return Kept(share(findable), classes, share(findable & lone))
 
 
+def deciles(tiles: Sequence[Tile]) -> list[float]:
+    """The thresholds that skip none of the tiles, and then about 10%, 20% and so on up to 90%."""
+    gates = [tile.gate_score for tile in tiles]
+    return [0, *np.quantile(gates or [0], np.arange(1, 10) / 10, method="lower")]
+
+
 def trade_off(
     dataset: Dataset,
     tiles: Sequence[Tile],
-    thresholds: Sequence[float] | None = None,
+    thresholds: Sequence[float],
     metric: str = "voc07",
     upright: bool = False,
+    nms: float = 0.1,
 ) -> list[TradeOff]:
     """What gating `tiles` would have given at each threshold, lowest first.
 
-    The default thresholds skip none of the tiles, and then about 10%, 20% and so on up to 90%. The tiles that
-    go on are merged as the DOTA devkit merges them, and scored against the whole of `dataset`.
+    The tiles that go on are merged as the DOTA devkit merges them, and scored against the whole of `dataset`.
     """
     if not tiles:
         raise SkysiftError(f"{dataset.path} gave no tiles to gate")
     gates = np.array([tile.gate_score for tile in tiles])
-    if thresholds is None:
-        thresholds = [0, *np.quantile(gates, np.arange(1, 10) / 10, method="lower")]
     objects = _objects_per_tile(dataset, tiles)
     everything = pool([tile.detections for tile in tiles])
     counts = [len(tile.detections) for tile in tiles]
@@ -154,7 +157,7 @@ def trade_off(
     rows = []
     for threshold in sorted(set(thresholds)):
         skipped = gates <= threshold
-        merged = suppress(everything[np.repeat(~skipped, counts)], _MERGE_IOU)
+        merged = suppress(everything[np.repeat(~skipped, counts)], nms)
         rows.append(
             TradeOff(
                 float(threshold),

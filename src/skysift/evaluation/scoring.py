@@ -120,9 +120,9 @@ def score(
             notes.append(f"Left out {over:,} detections beyond the cap of {cap} per image and class.")
         choices = _coco_choices(comparison, upright)
     else:
-        choices = [_voc_choices(comparison, upright)]
+        choices = [voc_choices(comparison, upright)]
     curves = [_curves(comparison, each, objects) for each in choices]
-    aps = [{name: _average_precision(curve, metric) for name, curve in each.items()} for each in curves]
+    aps = [{name: average_precision(curve, metric) for name, curve in each.items()} for each in curves]
     ap = {name: _mean([each[name] for each in aps]) for name in aps[0]}
     heading = None
     if not isinstance(results, Results) and any(each.headed for each in results):
@@ -132,7 +132,7 @@ def score(
     return replace(scores, ap50=aps[0], ap75=aps[5]) if metric == "coco" else scores
 
 
-def _voc_choices(comparison: Comparison, upright: bool) -> np.ndarray:
+def voc_choices(comparison: Comparison, upright: bool) -> np.ndarray:
     """A detection may take only the object that it overlaps most, the first on ties: no second choice."""
     pairs = by_overlap(comparison.found, comparison.truth, upright=upright, pad=1 if upright else 0)
     pairs = pairs[pairs.fit > 0.5]
@@ -189,7 +189,7 @@ def _heading_error(dataset: Dataset, comparison: Comparison, choices: np.ndarray
     )
 
 
-def _average_precision(curve: Curve, metric: str) -> float:
+def average_precision(curve: Curve, metric: str) -> float:
     best = np.maximum.accumulate(curve.precision[::-1])[::-1]
     if metric == "voc12":
         return float(np.diff(curve.recall, prepend=0) @ best)

@@ -58,6 +58,8 @@ class Manifest(BaseModel):
     """The IoU above which two boxes of a class are one object."""
     rivals: bool = True
     """Whether the weaker of two classes on one object is demoted."""
+    trims: bool = False
+    """Whether a box ends at the image's edge, rather than where the cut object would."""
     upright: bool = False
     """Whether it finds upright boxes."""
     thresholds: Thresholds

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from skysift.geometry import hulls, nms, overlapping_pairs, paired_iou
+from skysift.geometry import crop, hulls, nms, overlapping_pairs, paired_iou
 
 NMS_IOU = 0.1
 RIVAL_IOU = 0.7
@@ -42,18 +42,25 @@ class Candidates:
         """One box per object and class, best first."""
         return self[nms(self.boxes, self.scores, iou, self.labels)] if len(self) > 1 else self
 
-    def settled(self, min_score: float) -> Candidates:
-        """Without counting a van as both car and truck: the weaker class keeps only the other's doubt."""
+    def trimmed(self, width: int, height: int) -> Candidates:
+        """With each box cut down to the part that lies on an image of that size."""
+        bounds, boxes = hulls(self.boxes), self.boxes.copy()
+        over = (bounds[:, :2] < 0).any(1) | (bounds[:, 2:] > (width, height)).any(1)
+        boxes[over] = crop(boxes[over], width, height)
+        return replace(self, boxes=boxes)[(boxes[:, 2:4] > 0).all(1)]
+
+    def demoted(self, ceiling: float) -> Candidates:
+        """So that a van is not counted as both car and truck, the weaker class scores `ceiling` at most."""
         if len(np.unique(self.labels)) < 2:
-            return self[self.scores >= min_score]
+            return self
         bounds = hulls(self.boxes)
         i, j = overlapping_pairs(bounds, bounds)
         rivals = (self.scores[i] > self.scores[j]) & (self.labels[i] != self.labels[j])
         i, j = i[rivals], j[rivals]
         same = paired_iou(self.boxes[i], self.boxes[j]) > RIVAL_IOU
         scores = self.scores.copy()
-        np.minimum.at(scores, j[same], self.scores[j[same]] * (1 - self.scores[i[same]]) / 2)
-        return replace(self, scores=scores)[scores >= min_score]
+        scores[j[same]] = np.minimum(scores[j[same]], ceiling)
+        return replace(self, scores=scores)
 
 
 NOTHING = Candidates(np.zeros((0, 5)), np.zeros(0, np.float32), np.zeros(0, np.int64))

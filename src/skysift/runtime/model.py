@@ -19,6 +19,10 @@ from skysift.runtime.candidates import Candidates
 from skysift.runtime.engine import Engine
 from skysift.runtime.origin import Origin
 
+RIVAL_SHARE = 0.5
+"""The weaker of two classes on one object keeps this share of the default score at most, which is too little
+to be reported and enough to count toward AP."""
+
 
 class Verdict(NamedTuple):
     """What the whole detector made of one image."""
@@ -51,7 +55,8 @@ class Model:
         """A digest of all that decides its output. None where that is unknown, as it is for a function."""
         if self.origin is None or self.function is not None:
             return None
-        parts = self.origin.digest(), self.manifest.model_dump_json(), type(self.engine).__name__
+        settings = self.manifest.model_dump_json(exclude={"trims"})  # No window's boxes depend on that.
+        parts = self.origin.digest(), settings, type(self.engine).__name__
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
     @property
@@ -106,7 +111,14 @@ class Model:
 
     def settled(self, found: Candidates, min_score: float) -> Candidates:
         """A scene's final boxes: where the model wants it, with the weaker of two rival classes demoted."""
-        return found.settled(min_score) if self.manifest.rivals else found
+        if self.manifest.rivals:
+            found = found.demoted(RIVAL_SHARE * self.manifest.thresholds.min_score)
+            return found[found.scores >= min_score]
+        return found
+
+    def trimmed(self, found: Candidates, width: int, height: int) -> Candidates:
+        """Where the model learnt the visible parts of cut objects, without what reaches off the image."""
+        return found.trimmed(width, height) if self.manifest.trims else found
 
     def _detect(self, images: list[np.ndarray], min_score: float, oan: float | None) -> list[Verdict | None]:
         objectness, maps = self.engine.trunk(np.stack([padded(image, STRIDE) for image in images]))

@@ -150,7 +150,8 @@ class Scanner:
             windows.extend(window for window, _ in requests)
             return job.look_again(requests)
 
-        return Pass(objects(looks, job.looker, look_again), scene, windows, audit, heat)
+        found = self.model.trimmed(objects(looks, job.looker, look_again), scene.width, scene.height)
+        return Pass(found, scene, windows, audit, heat)
 
     def _pooled(self, passes: Sequence[Pass]) -> Candidates:
         """One box per object, in the first view's pixels."""

@@ -116,6 +116,8 @@ class TrainConfig(Settings):
     """Start the backbones from timm's ImageNet weights, which it downloads."""
     recall: float = Field(default=0.995, gt=0, lt=1)
     """The share of the detector's finds that the scout is calibrated to keep."""
+    nms: float | None = Field(default=None, gt=0, lt=1)
+    """The IoU above which two boxes are one object; by default the starting model's, or else the papers'."""
     terms: str = ""
     """Recorded in the model: what its training data allows."""
 

@@ -127,7 +127,9 @@ def _configure(
     for part, settings in new.parts().items():
         if part not in config.renew and settings != old.parts()[part]:
             cure = "" if part == "features" else f', or set renew = ["{part}"]'
-            raise SkysiftError(f"a fine-tuned model keeps the network of {start}; leave its settings out{cure}")
+            raise SkysiftError(
+                f"a fine-tuned model keeps the network of {start}; leave its settings out{cure}"
+            )
     return config
 
 
@@ -194,7 +196,7 @@ def _draft(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> Mani
         scales = config.augmentation.scale if config.tiling.mode == "random" else config.tiling.rates
         finest, coarsest = np.quantile(gsds, [0.05, 0.95]) / (max(scales), min(scales))
         gsd = float(f"{min(finest, np.median(gsds)):.3g}"), float(f"{max(coarsest, np.median(gsds)):.3g}")
-    record = config.model_dump(mode="json", exclude={"network", "classes", "recall", "terms"})
+    record = config.model_dump(mode="json", exclude={"network", "classes", "recall", "nms", "terms"})
     record |= {"data": corpus.sources} | ({"fine_tuned_from": parent.training} if parent else {})
     return Manifest(
         classes=corpus.classes,
@@ -203,7 +205,8 @@ def _draft(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> Mani
         resize=config.resize,
         headed=config.network.heading,
         upright=config.network.upright,
-        nms=config.network.nms,
+        nms=config.nms or (parent or config.network).nms,
+        trims=config.tiling.mode == "random" and not config.network.upright,
         thresholds=Thresholds(
             min_score=0.3, scout=dict.fromkeys(corpus.classes, LOWEST), recall=config.recall
         ),
