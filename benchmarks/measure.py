@@ -12,8 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
+import skysift
 from skysift.detections import Detections, Scene
+from skysift.formats.labels import Dataset
 from skysift.geometry import from_corners
+from skysift.runtime.loading import ModelLike
 
 _LAUNCHER = """
 import os, subprocess, sys, time
@@ -79,3 +82,9 @@ def read_table(table: Path, scenes: Sequence[Scene]) -> list[Detections]:
             )
         )
     return found
+
+
+def detect_all(dataset: Dataset, model: ModelLike, gate: str, min_score: float | None) -> list[Detections]:
+    """In this process, for accuracy alone."""
+    images = [image.image for image in dataset.images]
+    return list(skysift.detect_each(images, model=model, gate=gate, min_score=min_score))

@@ -12,7 +12,7 @@ import torch
 import skysift
 from benchmarks.agreement import agreement, as_rows
 from benchmarks.arguments import header, parser_for, row
-from benchmarks.parity import NAMES, real_batch, tensors_of
+from benchmarks.parity import NAMES, real_batch, tensors_of, whole_tile
 from benchmarks.peers.clock import seconds_each
 from skysift.formats.conversion import convert
 from skysift.runtime.bundle import read_manifest
@@ -34,9 +34,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if args.mmrotate:
             batch = real_batch(args.data)
-            # Four different quarters, so that no two places score alike.
-            halves = np.concatenate(batch["images"], 1)
-            batch["tile"] = np.concatenate([halves, halves[::-1, ::-1]])
+            batch["tile"] = whole_tile(batch)
             np.savez(Path(scratch, "batch.npz"), **batch)
             header("Detector", "Tile", "mmrotate", "Faster by", "Agreement", "Step", "mmrotate", "Faster by")
             for name in args.names:

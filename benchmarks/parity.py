@@ -87,6 +87,12 @@ def tensors_of(batch: dict) -> tuple[torch.Tensor, Targets]:
     )
 
 
+def whole_tile(batch: dict) -> np.ndarray:
+    """A 1024 px tile of four different quarters, so that no two places score alike."""
+    halves = np.concatenate(batch["images"], 1)
+    return np.concatenate([halves, halves[::-1, ::-1]])
+
+
 def real_batch(data: Path) -> dict:
     """The first two val tiles that hold ten objects or more, of two classes or more."""
     tiles = read_dataset(data / "dota-tiles", "val").images

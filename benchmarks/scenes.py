@@ -41,7 +41,7 @@ def build(name: str, data: Path, split: str, folder: Path, seed: int) -> Benchma
         width, height = (29200, 27620) if name == "sparse" else (8192, 8192)
         pieces = list(read_dataset(data / "dota-tiles", split).images)
         placed = LAYOUTS[name](pieces, width, height, rng)
-        ground = read_dataset(data / "background", split).images if name == "sparse" else ()
+        ground = read_dataset(data / "background", split).images if name in ("sparse", "empty") else ()
         with staging(target) as scratch:
             _write(scratch, name, width, height, placed, [*_countryside(ground, width, height, rng), *placed])
         print(f"Built {name}: {occupied_share(placed, width, height, only):.1%} of tiles are occupied")
@@ -116,7 +116,12 @@ def _needle(
     return placed
 
 
-LAYOUTS: dict[str, Callable[..., list[Placement]]] = {"sparse": _sparse, "needle": _needle, "dense": _dense}
+LAYOUTS: dict[str, Callable[..., list[Placement]]] = {
+    "sparse": _sparse,
+    "needle": _needle,
+    "dense": _dense,
+    "empty": lambda *_: [],
+}
 NAMES = ("sparse", "needle", "airports", "dense")
 
 
@@ -157,7 +162,7 @@ def _write(
                     part = _pixels(image.image)[max(top - y, 0) : top + len(strip) - y, : width - x]
                     strip[max(y - top, 0) :, x:][: part.shape[0], : part.shape[1]] = part
             file.write(strip.transpose(2, 0, 1), window=((top, top + len(strip)), (0, width)))
-    rows = np.concatenate([_rows(*placement) for placement in labelled])
+    rows = [row for placement in labelled for row in _rows(*placement)]
     np.savetxt(folder / "labelTxt" / f"{name}.txt", rows, "%s")
 
 

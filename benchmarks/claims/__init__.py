@@ -1,0 +1,1 @@
+"""The two papers' claims, put to the test. docs/claims.md has the results."""
