@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 import skysift
+import skysift.training  # Sets PyTorch up as `train` does.
 from benchmarks.agreement import agreement, as_rows
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.parity import NAMES, real_batch, tensors_of, whole_tile

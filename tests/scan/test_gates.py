@@ -211,3 +211,14 @@ def test_a_scene_far_too_coarse_is_refused(tmp_path):
     write_scene(paint(64, 64, []), tmp_path / "coarse.tif", gsd=10)
     with pytest.raises(skysift.SkysiftError, match="cannot be seen at 10 m"):
         skysift.detect(tmp_path / "coarse.tif", model=paint_model(gsd=(0.1, 0.9)))
+
+
+def test_objects_that_were_found_by_luck_lower_the_thresholds():
+    """The sample is spent on ground of more interest, so only its like in others' margins give it away."""
+    bright, lone = np.array([(x, 80, 20, 10, 0) for x in range(80, 4000, 512)]), (3600, 3600, 30, 12, 0)
+    image = paint(4096, 4096, [lone], visibility=0.4, canvas=paint(4096, 4096, bright))
+    image[2200:3000, 100:4000] = 1, 0, 150
+    assert len(skysift.detect(image, model=paint_model(threshold=0.9))) == len(bright)
+    paint(4096, 4096, bright + np.array([0, 60, 0, 0, 0]), visibility=0.4, canvas=image)
+    found = skysift.detect(image, model=paint_model(threshold=0.9))
+    assert len(found) == 2 * len(bright) + 1

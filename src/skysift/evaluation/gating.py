@@ -125,8 +125,14 @@ def kept(
     classes = {
         truth.classes[k]: share(findable & (truth.labels == k)) for k in np.unique(truth.labels[findable])
     }
-    lone = _lone(truth, np.isin(truth.labels, before.found.labels))
-    return Kept(share(findable), classes, share(findable & lone))
+    alone = _lone(truth, np.isin(truth.labels, before.found.labels))
+    return Kept(share(findable), classes, share(findable & alone))
+
+
+def lone(dataset: Dataset) -> np.ndarray:
+    """Which of the dataset's objects, image after image, have no other within `LONE_GAP`."""
+    truth = compare(dataset, []).truth
+    return _lone(truth, np.ones(len(truth), bool))
 
 
 def deciles(tiles: Sequence[Tile]) -> list[float]:
@@ -199,14 +205,14 @@ def _lone(truth: Results, sought: np.ndarray) -> np.ndarray:
     """(N,) which sought objects have no other within `LONE_GAP`, between the upright boxes around them."""
     import shapely
 
-    lone = sought.copy()
+    alone = sought.copy()
     boxes = shapely.box(*bounds(truth.corners).T)
     for owner in np.unique(truth.owners[sought]):
         rows = np.flatnonzero(sought & (truth.owners == owner))
         tree = shapely.STRtree(boxes[rows])
         near, _ = tree.query_nearest(boxes[rows], max_distance=LONE_GAP, exclusive=True, all_matches=False)
-        lone[rows[near]] = False
-    return lone
+        alone[rows[near]] = False
+    return alone
 
 
 def _objects_per_tile(dataset: Dataset, tiles: Sequence[Tile]) -> np.ndarray:

@@ -45,11 +45,11 @@ class Network(nn.Module):
     def forward(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
         """The training losses, whose sum is the objective. Training is never gated."""
         watched, *maps = self.backbone(images)
-        return {
-            **self.head.losses(self.neck(maps), targets.upright() if self.config.upright else targets),
-            "oan": self.oan.loss(self.oan(watched), targets),
-            "scout": self.scout.loss(images, targets),
-        }
+        losses = self.head.losses(self.neck(maps), targets.upright() if self.config.upright else targets)
+        losses["oan"] = self.oan.loss(self.oan(watched), targets)
+        if self.scout.output.weight.requires_grad:
+            losses["scout"] = self.scout.loss(images, targets)
+        return losses
 
     def run_scout(self, shrunk: Tensor) -> tuple[Tensor, ...]:
         """(B, K, rows, columns) scores."""

@@ -18,6 +18,8 @@ CONFIDENT = 0.55
 """Weaker boxes are too often the detector's own false alarms to count as evidence."""
 RICH = 0.1
 """With this many new objects per sample near the threshold, and more than one, sampling goes on."""
+LUCK, FEWEST_LUCKY = 6, 3
+"""Objects found on inactive cells show a loss from this many times the calibrated share, and this count."""
 STEP = 3
 """What a real loss divides the thresholds by."""
 LOWEST_LEVEL = 1e-3
@@ -61,9 +63,17 @@ def count_new(looks: Sequence[Look], known: Candidates) -> int:
     return len(hits) - len(np.unique(i[paired_iou(hits.boxes[i], known.boxes[j]) > NMS_IOU]))
 
 
-def is_real_loss(missed: float, known: Candidates, recall: float) -> bool:
-    """Whether `missed` is more than the calibration allows for, beside the confident objects found."""
-    return missed > (1 - recall) * len(known[known.scores >= CONFIDENT].suppressed())
+def is_real_loss(missed: float, known: Candidates, heat: np.ndarray, level: float, recall: float) -> bool:
+    """Whether `missed` is more than the calibration allows for, beside the confident objects found.
+
+    Those are evidence too, which costs nothing: one on a cell whose `heat` is under `level` was found by
+    luck, in a neighbour's region, and its like is lost where it stands alone.
+    """
+    found = known[known.scores >= CONFIDENT].suppressed()
+    columns, rows = (found.boxes[:, :2] // LATTICE).astype(int).clip(0, np.array(heat.shape[::-1]) - 1).T
+    lucky = ((heat[rows, columns] >= 0) & (heat[rows, columns] < level)).sum()
+    allowed = (1 - recall) * len(found)
+    return bool(missed > allowed or lucky >= max(LUCK * allowed, FEWEST_LUCKY))
 
 
 def is_rich(near: Sequence[Look], known: Candidates) -> bool:

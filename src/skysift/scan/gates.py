@@ -142,7 +142,7 @@ def scouted(job: Job) -> Outcome:
         report = Audit(report.windows + len(near + uniform), report.missed + missed, report.lowered)
         if level == 0 or not sample.near:
             break
-        if not audit.is_real_loss(estimate, known, recall):
+        if not audit.is_real_loss(estimate, known, heat, level, recall):
             if not audit.is_rich(near, known):
                 break
             earlier, admitted = earlier + missed, []

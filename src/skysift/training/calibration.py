@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from skysift.evaluation.gating import found
+from skysift.detections import Detections
+from skysift.evaluation.gating import found, lone
 from skysift.evaluation.scoring import Scores, score
 from skysift.files import staging
-from skysift.geometry import contains
+from skysift.geometry import contains, hulls
 from skysift.imagery import Pixels
 from skysift.nn.grids import SCOUT_CELL
 from skysift.runtime.bundle import (
@@ -32,6 +33,11 @@ LOWEST = 1e-3
 CLASS_ALLOWANCE = 4
 """One class may lose this many times the pooled share. Holding each to the pooled share would let its single
 worst example set its threshold."""
+FEWEST_LONE = 30
+"""With this many lone objects, they are held to that allowance too. Crowds would hide their loss."""
+NEAR_BEST, MOST_RAISE = 0.995, 5
+"""The default score rises by up to this many hundredths while F1 stays this near its best, because users'
+scenes hold more empty ground than labelled images do."""
 SAFETY = 0.4
 """Thresholds are this share of what the held-out images allow, since users' scenes are less like the training
 data than those are."""
@@ -60,24 +66,10 @@ def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: f
     labels, detections = corpus.labels_of(plots), detect_plots(model, corpus, plots)
     scores = score(labels, detections)
     min_score = best_min_score(scores)
-    finds = [
-        found(image, boxes[boxes.scores >= min_score])
-        for image, boxes in zip(labels.images, detections, strict=True)
-    ]
-    seen = in_order(lambda plot: object_scores(model, corpus, plot), plots, model.engine.workers)
-    values = np.concatenate([values[rows] for values, rows in zip(seen, finds, strict=True)])
-    classes = np.concatenate([plot.labels[rows] for plot, rows in zip(plots, finds, strict=True)])
-    scout, together = scout_thresholds(
-        values, classes, recall, [manifest.thresholds.scout[name] for name in model.classes]
-    )
-    thresholds = Thresholds(
-        min_score=min_score,
-        oan=manifest.thresholds.oan,
-        scout=dict(zip(model.classes, scout, strict=True)),
-        together=together,
-        recall=recall,
-        unlearnt=manifest.thresholds.unlearnt,
-    )
+    thresholds = manifest.thresholds.model_copy(update={"min_score": min_score, "recall": recall})
+    if thresholds.scout:
+        sure = [boxes[boxes.scores >= min_score] for boxes in detections]
+        thresholds = _for_scout(thresholds, model, corpus, plots, sure)
     report: dict[str, Any] = {"metric": "voc07", "map": round(scores.map, 4)}
     report["ap"] = {name: round(ap, 4) for name, ap in scores.ap.items()}
     manifest = manifest.model_copy(
@@ -91,17 +83,41 @@ def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: f
     return manifest
 
 
+def _for_scout(
+    thresholds: Thresholds, model: Model, corpus: Corpus, plots: Sequence[Plot], sure: Sequence[Detections]
+) -> Thresholds:
+    """With the scout's thresholds set on the labelled objects that the `sure` detections find."""
+    labels = corpus.labels_of(plots)
+    finds = np.concatenate(list(map(found, labels.images, sure)))
+    seen = in_order(lambda plot: object_scores(model, corpus, plot), plots, model.engine.workers)
+    values, classes = (
+        np.concatenate(list(seen))[finds],
+        np.concatenate([plot.labels for plot in plots])[finds],
+    )
+    earlier = [thresholds.scout[name] for name in model.classes]
+    alone, whole = lone(labels)[finds], np.concatenate(list(map(_uncut, plots)))[finds]
+    scout, together = scout_thresholds(values, classes, thresholds.recall, earlier, alone=alone, whole=whole)
+    unlearnt = tuple(name for name in thresholds.unlearnt if model.classes.index(name) not in classes)
+    levels = dict(zip(model.classes, scout, strict=True))
+    return thresholds.model_copy(update={"scout": levels, "together": together, "unlearnt": unlearnt})
+
+
+def _uncut(plot: Plot) -> np.ndarray:
+    bounds = hulls(plot.boxes)
+    return (bounds[:, :2] > 1).all(1) & (bounds[:, 2:] + 1 < (plot.width, plot.height)).all(1)
+
+
 def best_min_score(scores: Scores) -> float:
-    """The score, to the nearest 0.01, above which detections have the best F1 over all classes."""
+    """The score, to the nearest 0.01, above which detections have about the best F1 over all classes."""
     levels = np.arange(10, 71) / 100
     right, reported = np.zeros(len(levels)), np.zeros(len(levels))
     for curve in scores.curves.values():
         above = np.searchsorted(-curve.scores, -levels, side="right")
         right += np.append(0, curve.recall)[above] * curve.objects
         reported += above
-    return float(
-        levels[np.argmax(right / (reported + sum(curve.objects for curve in scores.curves.values())))]
-    )
+    f1 = right / (reported + sum(curve.objects for curve in scores.curves.values()))
+    best = int(f1.argmax())
+    return float(levels[best + np.flatnonzero(f1[best : best + MOST_RAISE + 1] >= NEAR_BEST * f1[best])[-1]])
 
 
 def scout_thresholds(
@@ -111,12 +127,15 @@ def scout_thresholds(
     earlier: Sequence[float] | None,
     fewest: int = 1,
     safety: float = SAFETY,
+    alone: np.ndarray | None = None,
+    whole: np.ndarray | bool = True,
 ) -> tuple[list[float], float]:
     """A threshold per class, and the factor on them all when every class is sought.
 
     `values` are (N, K) scout scores on objects that the detector finds. With every class sought, any channel
     keeps an object: a helicopter that the scout takes for a plane is no loss. A class with under `fewest`
-    examples keeps its `earlier` threshold, or without one gets the pooled threshold.
+    examples keeps its `earlier` threshold, or without one gets the pooled threshold. A class that its
+    `whole` examples, those that no image's edge cuts, show to be easy does not pay for the hard ones.
     """
     own = values[np.arange(len(labels)), labels]
     pooled = safety * passing_score(own, 1 - recall)
@@ -124,10 +143,13 @@ def scout_thresholds(
     for k in range(values.shape[1]):
         known = (labels == k).sum() >= fewest
         floor = passing_score(own[labels == k], CLASS_ALLOWANCE * (1 - recall)) if known else pooled
-        thresholds.append(
-            earlier[k] if earlier and not known else float(f"{max(min(pooled, floor), LOWEST):.3g}")
-        )
-    together = safety * passing_score((values / thresholds).max(1), 1 - recall)
+        easy = safety * passing_score(own[(labels == k) & whole], 1 - recall)
+        level = max(min(pooled, floor), easy, LOWEST)
+        thresholds.append(earlier[k] if earlier and not known else float(f"{level:.3g}"))
+    ratios = (values / thresholds).max(1)
+    together = safety * passing_score(ratios, 1 - recall)
+    if alone is not None and alone.sum() >= FEWEST_LONE:
+        together = min(together, passing_score(ratios[alone], CLASS_ALLOWANCE * (1 - recall)))
     return thresholds, round(max(together, 1), 2)
 
 

@@ -110,6 +110,8 @@ class TrainConfig(Settings):
     """Learn difficult objects like any other, rather than as neither object nor background."""
     hold_out: float = Field(default=0.1, ge=0, le=0.5)
     """The share of images set aside from a dataset that has no calib split."""
+    train_scout: bool = True
+    """Without a scout, a step is an eighth cheaper, and the model scans every tile until one is fitted."""
     renew: tuple[Literal["head", "oan", "scout"], ...] = ()
     """The parts of a fine-tuned model that start afresh. Their settings may then change."""
     pretrained: bool = True

@@ -186,6 +186,7 @@ def _network(
         network.inherit(load_network(find_model(start), parent), corpus.classes, parent.classes, renewed)
         if "scout" in renewed:
             network.scout = Scout(config.network.scout, count, config.pretrained)
+    network.scout.requires_grad_(config.train_scout)
     return network
 
 
@@ -208,7 +209,9 @@ def _draft(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> Mani
         nms=config.nms or (parent or config.network).nms,
         trims=config.tiling.mode == "random" and not config.network.upright,
         thresholds=Thresholds(
-            min_score=0.3, scout=dict.fromkeys(corpus.classes, LOWEST), recall=config.recall
+            min_score=0.3,
+            scout=dict.fromkeys(corpus.classes if config.train_scout else (), LOWEST),
+            recall=config.recall,
         ),
         architecture=config.network.model_dump(mode="json"),
         training=record,
