@@ -7,13 +7,17 @@ import rasterio.shutil
 import shapely
 
 from skysift.errors import SkysiftError
-from skysift.formats.conversion import WRITABLE, convert, write_dataset
+from skysift.formats.conversion import WRITABLE, convert, write_splits
 from skysift.formats.datasets import read_dataset, splits
 from skysift.formats.labels import Dataset, labelled
 from skysift.formats.outlines import filled
 from skysift.geometry import to_corners
 from skysift.imagery import open_raster, read_scene
 from tests.label_files import SHIP, dota_set, geotiff, on_map, picture, put, square
+
+
+def write_dataset(dataset, folder, format):
+    return write_splits({"": dataset}, folder, format)
 
 
 def one_image(image, names=("ship",), **fields):

@@ -151,9 +151,10 @@ def test_a_renewed_head_may_differ_and_keeps_the_features(drawn_dataset, tmp_pat
         recipe.write_text(text + more)
         with pytest.raises(skysift.SkysiftError, match=message):
             skysift.train(drawn_dataset, tmp_path / "run", model=start, **settings)
-    recipe.write_text(text + "renew = ['head']\nnms = 0.2")
+    recipe.write_text(text + "renew = ['head']\nnms = 0.2\ntrain_scout = false")
     model = skysift.train(drawn_dataset, tmp_path / "run", model="dota-light", **settings)
     assert (model.architecture["coder"], model.nms, model.trims) == ("le135", 0.2, True)
+    assert not model.thresholds.scout and "loss/scout" not in curves(tmp_path / "run")
     old, new = (load_file(find_model(m) / "weights.safetensors") for m in ("dota-light", tmp_path / "run"))
     for key, kept in {"neck.laterals.0.0.weight": True, "head.boxes.0.convs.0.1.weight": False}.items():
         assert torch.allclose(old[key], new[key], atol=1e-3) == kept

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from skysift import SkysiftError
+from skysift.evaluation.scoring import Curve, Scores
 from skysift.runtime.bundle import find_model, read_manifest
-from skysift.training.calibration import passing_score, scout_thresholds
+from skysift.training.calibration import best_min_score, passing_score, scout_thresholds
 from skysift.training.config import build_config
 
 
@@ -78,3 +79,30 @@ def test_thresholds_are_cautious_for_rare_and_hard_classes():
     (common, rare, hard, unseen), together = scout_thresholds(values, labels, 0.995, [0.07] * 4)
     assert unseen == 0.07 and max(rare, hard) < 0.7 * common and 0.1 < common < 0.25
     assert np.mean((values / [common, rare, hard, unseen]).max(1) >= together) >= 0.995
+
+
+def test_a_crowd_does_not_hide_the_lone_objects_from_the_thresholds():
+    values, labels = np.r_[np.full(20_000, 0.9), np.linspace(0.2, 0.9, 100)][:, None], np.zeros(20_100, int)
+    values, alone = np.c_[values / 4, values], np.arange(20_100) >= 20_000
+    values[-100:-95] /= 2
+    kept = []
+    for given in (None, alone):
+        thresholds, together = scout_thresholds(values, labels, 0.995, [1, 0.1], alone=given)
+        kept.append(((values / thresholds).max(1) >= together)[alone].mean())
+    assert kept[0] < 0.9 and kept[1] >= 0.98
+
+
+def test_an_easy_class_pays_neither_for_a_hard_one_nor_for_its_cut_examples():
+    labels, own = np.repeat([0, 1], 1000), np.r_[np.linspace(0.05, 1, 1000), [0.01] * 30, [0.8] * 970]
+    (hard, easy), _ = scout_thresholds(
+        np.eye(2)[labels] * own[:, None], labels, 0.995, None, whole=own > 0.01
+    )
+    assert hard < 0.05 and easy == pytest.approx(0.4 * 0.8)
+
+
+@pytest.mark.parametrize(("weakest", "wanted"), [(0.9, 0.36), (0.335, 0.33)])
+def test_the_default_score_rises_a_little_while_that_costs_nothing(weakest, wanted):
+    scores, recall = np.array([0.95, weakest, 0.305]), np.array([0.5, 1, 1])
+    assert (
+        best_min_score(Scores("voc07", False, {}, {"car": Curve(scores, recall, recall, 2, 2, 1)})) == wanted
+    )

@@ -17,25 +17,15 @@ WRITABLE = ("dota", "yolo-obb", "coco", "geojson")
 
 def convert(path: Path | str, folder: Path | str, format: str) -> list[str]:
     """Write every split of the dataset at `path` into the new `folder`, and return notes on what changed."""
-    _check(Path(path), Path(folder), format)
-    splits = read_splits(path)
-    notes = [note for dataset in splits.values() for note in dataset.notes]
-    return list(dict.fromkeys(notes + _write(splits, Path(folder), format)))
-
-
-def write_dataset(dataset: Dataset, folder: Path | str, format: str) -> list[str]:
-    """Write one split, images included, into the new `folder`, and return notes on what changed."""
-    _check(dataset.path, Path(folder), format)
-    return _write({"": dataset}, Path(folder), format)
-
-
-def _check(source: Path, folder: Path, format: str) -> None:
     if format not in WRITABLE:
         raise SkysiftError(f"cannot write labels as {format!r}; choose from {', '.join(WRITABLE)}")
-    check_output(source, folder)
+    check_output(Path(path), Path(folder))
+    splits = read_splits(path)
+    notes = [note for dataset in splits.values() for note in dataset.notes]
+    return list(dict.fromkeys(notes + write_splits(splits, Path(folder), format)))
 
 
-def _write(splits: Mapping[str, Dataset], folder: Path, format: str) -> list[str]:
+def write_splits(splits: Mapping[str, Dataset], folder: Path, format: str) -> list[str]:
     lists = {dataset.classes for dataset in splits.values()}
     classes = lists.pop() if len(lists) == 1 else in_order(name for names in lists for name in names)
     images = [image for dataset in splits.values() for image in dataset.images]
