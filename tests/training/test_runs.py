@@ -137,7 +137,7 @@ def test_a_checkpoint_of_the_first_release_resumes_on_the_same_batches(
     assert ours.keys() == theirs.keys()
     for key in ours:
         if not key.startswith("scout."):  # That release started from another scout.
-            torch.testing.assert_close(ours[key], theirs[key], atol=1e-4, rtol=1e-3)
+            torch.testing.assert_close(ours[key], theirs[key], atol=1e-4, rtol=5e-3)
 
 
 def test_a_renewed_head_may_differ_and_keeps_the_features(drawn_dataset, tmp_path):

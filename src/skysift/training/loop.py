@@ -167,7 +167,9 @@ def _descend(state: State, learning_rate: float) -> None:
     for group in optimiser.param_groups:
         group["lr"] = learning_rate
     scaler.unscale_(optimiser)
-    nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT)
+    for scout in (False, True):  # Apart, so that the scout's gradients never hold the detector back.
+        part = [weight for name, weight in network.named_parameters() if name.startswith("scout.") == scout]
+        nn.utils.clip_grad_norm_(part, MAX_GRADIENT)
     scaler.step(optimiser)
     scaler.update()
     optimiser.zero_grad()
