@@ -29,6 +29,7 @@ def main() -> None:
     )
     parser.add_argument("--yolo", type=Path, required=True, help="the folder that peers/train_yolo.py filled")
     parser.add_argument("--repeats", type=int, default=1, help="the median time is printed")
+    parser.add_argument("--no-int8", action="store_true", help="leave OpenVINO out")
     args = parser.parse_args()
     weights = args.yolo / "yolo26n-obb.pt"
     graph, int8 = weights.with_suffix(".onnx"), weights.with_suffix(".xml")
@@ -38,7 +39,8 @@ def main() -> None:
             [args.python, PEERS / "yolo_int8.py", graph, tiles, int8], check=True, capture_output=True
         )
     scan, tools = ([args.python, PEERS / name] for name in ("yolo_scan.py", "ultralytics_tools.py"))
-    every_tile = {"YOLO, ONNX Runtime fp32": [*scan, graph], "YOLO, OpenVINO int8": [*scan, int8]}
+    every_tile = {"YOLO, ONNX Runtime fp32": [*scan, graph]}
+    every_tile |= {} if args.no_int8 else {"YOLO, OpenVINO int8": [*scan, int8]}
     own_tools = {
         "sahi": {"SAHI": [*tools, "sahi", weights]},
         "start": {"`yolo predict`": [*tools, "predict", weights]},

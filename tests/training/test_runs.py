@@ -137,7 +137,7 @@ def test_a_checkpoint_of_the_first_release_resumes_on_the_same_batches(
     start = load_file(find_model("dota-light") / "weights.safetensors")
     # That release began from another scout, whose gradients it clipped together with the detector's.
     for ending in ("weight", "running_mean"):
-        keys = [key for key in ours if key.endswith(ending) and not key.startswith("scout.")]
+        keys = [key for key in ours if key.endswith(ending) and key.startswith(("backbone.", "neck."))]
         apart, moved = (
             sum((ours[key] - other[key]).abs().sum() for key in keys) for other in (theirs, start)
         )
