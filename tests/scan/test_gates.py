@@ -222,3 +222,11 @@ def test_objects_that_were_found_by_luck_lower_the_thresholds():
     paint(4096, 4096, bright + np.array([0, 60, 0, 0, 0]), visibility=0.4, canvas=image)
     found = skysift.detect(image, model=paint_model(threshold=0.9))
     assert len(found) == 2 * len(bright) + 1
+
+
+def test_a_single_hit_joins_the_result_and_lowers_nothing():
+    image = paint(
+        4096, 4096, [(3000, 3000, 30, 12, 0)], visibility=0.05, canvas=paint(4096, 4096, SPARSE[:2])
+    )
+    found = skysift.detect(image, model=paint_model())
+    assert (len(found), found.report.audit.missed, found.report.audit.lowered) == (3, 1, 0)

@@ -66,14 +66,14 @@ def count_new(looks: Sequence[Look], known: Candidates) -> int:
 def is_real_loss(missed: float, known: Candidates, heat: np.ndarray, level: float, recall: float) -> bool:
     """Whether `missed` is more than the calibration allows for, beside the confident objects found.
 
-    Those are evidence too, which costs nothing: one on a cell whose `heat` is under `level` was found by
-    luck, in a neighbour's region, and its like is lost where it stands alone.
+    A single hit never is, as it may be a false alarm. The objects found are evidence too: one on a cell whose
+    `heat` is under `level` was found by luck, in a neighbour's region, and its like is lost when alone.
     """
     found = known[known.scores >= CONFIDENT].suppressed()
     columns, rows = (found.boxes[:, :2] // LATTICE).astype(int).clip(0, np.array(heat.shape[::-1]) - 1).T
     lucky = ((heat[rows, columns] >= 0) & (heat[rows, columns] < level)).sum()
     allowed = (1 - recall) * len(found)
-    return bool(missed > allowed or lucky >= max(LUCK * allowed, FEWEST_LUCKY))
+    return bool(missed > max(allowed, 1) or lucky >= max(LUCK * allowed, FEWEST_LUCKY))
 
 
 def is_rich(near: Sequence[Look], known: Candidates) -> bool:
