@@ -66,7 +66,7 @@ def _encode(rgb: np.ndarray, origins: np.ndarray, size: tuple[int, int], path: P
         stream = container.add_stream(
             "libx264", RATE, {"crf": "18", "preset": "veryfast", "colorspace": "bt709"}
         )
-        stream.width, stream.height = size
+        stream.cctx.width, stream.cctx.height = size
         for number, (x, y) in enumerate(origins):
             frame = av.VideoFrame.from_ndarray(rgb[y : y + size[1], x : x + size[0]].copy())
             frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")

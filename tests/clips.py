@@ -12,9 +12,9 @@ def write_clip(path, frames, times=None, codec="libx264", pix_fmt="yuv420p", pre
     options = {"crf": "8", "preset": "veryfast", "g": "10", "x264-params": "b-adapt=0:scenecut=0"}
     with av.open(str(path), "w", muxing.pop("format", None), options=muxing) as container:
         stream = container.add_stream(codec, 25, options if codec == "libx264" else {})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = pix_fmt
-        tick = stream.codec_context.time_base = Fraction(1, 25 if times is None else 1000)
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.cctx.pix_fmt = pix_fmt
+        tick = stream.cctx.time_base = Fraction(1, 25 if times is None else 1000)
         if prepare:
             prepare(container, stream)
         for rgb, time in zip(frames, range(len(frames)) if times is None else times, strict=True):

@@ -86,7 +86,10 @@ def test_colours_follow_the_stated_matrix_and_range(tmp_path, pix_fmt, full, mat
         samples[:, : plane.width] = np.round(values * (4 if deep else 1)).repeat(plane.width // 5)
     with av.open(str(tmp_path / "a.mp4"), "w") as container:
         stream = container.add_stream("libx264", 25, {"qp": "0"}, width=320, height=32, pix_fmt=pix_fmt)
-        stream.colorspace, stream.color_range = frame.colorspace, frame.color_range = matrix, 1 + full
+        stream.cctx.colorspace, stream.cctx.color_range = frame.colorspace, frame.color_range = (
+            matrix,
+            1 + full,
+        )
         container.mux(stream.encode(frame) + stream.encode())
     _, [rgb], _ = read(tmp_path / "a.mp4")
     assert abs(rgb[16, 32::64].astype(int) - COLOURS).max() <= 4
@@ -97,7 +100,7 @@ def test_colours_follow_the_stated_matrix_and_range(tmp_path, pix_fmt, full, mat
 )
 def test_oblong_pixels_become_square(tmp_path, shape, turn, size):
     def prepare(_, stream):
-        stream.codec_context.sample_aspect_ratio = Fraction(shape)
+        stream.cctx.sample_aspect_ratio = Fraction(shape)
         stream.set_display_rotation(turn)
 
     [scene], [rgb], _ = read(write_clip(tmp_path / "a.mp4", noisy(1), prepare=prepare))

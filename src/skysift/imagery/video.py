@@ -94,12 +94,13 @@ class Video:
 
     @property
     def codec(self) -> str:
-        return self._stream.codec_context.codec.canonical_name
+        return self._stream.cctx.codec.canonical_name
 
     @property
     def rate(self) -> Fraction:
         """The usual frames per second."""
-        return self._stream.guessed_rate or self._stream.average_rate or Fraction(25)
+        rate = self._stream.guessed_rate or self._stream.average_rate or Fraction(25)
+        return Fraction(rate.numerator, rate.denominator)
 
     @property
     def length(self) -> int | None:
@@ -158,7 +159,6 @@ class Video:
                 "r",
                 options=_CODEC_OPTIONS,
                 container_options=_CONTAINER_OPTIONS,
-                metadata_errors="replace",
             )
         except (av.FFmpegError, OSError) as error:
             fault = (
@@ -171,22 +171,24 @@ class Video:
         streams = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
         if not streams:
             raise SkysiftError(f"{path} holds no video")
-        if not (streams := [stream for stream in streams if stream.codec_context is not None]):
+        if not (streams := [stream for stream in streams if stream.cctx is not None]):
             raise SkysiftError(f"{path} is in a codec that FFmpeg cannot decode: convert it to H.264")
-        stream = self._stream = max(streams, key=lambda stream: stream.width * stream.height)
+        stream = self._stream = max(streams, key=lambda stream: stream.cctx.width * stream.cctx.height)
         if len(streams) > 1:
             self.notes += (f"Read the largest of its {len(streams)} video streams, number {stream.index}.",)
-        if stream.width * stream.height > MAX_PIXELS:
-            raise SkysiftError(f"{path} has frames of {stream.width:,} x {stream.height:,}; the limit is 16K")
+        width, height = stream.cctx.width, stream.cctx.height
+        if width * height > MAX_PIXELS:
+            raise SkysiftError(f"{path} has frames of {width:,} x {height:,}; the limit is 16K")
         self._stretch = stream.sample_aspect_ratio or Fraction(1)
         if max(self._stretch, 1 / self._stretch) > MAX_STRETCH:
             raise SkysiftError(
                 f"{path} claims pixels of shape {self._stretch}; the limit is {MAX_STRETCH} to 1"
             )
-        stream.codec_context.options = dict(_CODEC_OPTIONS)
-        # With a thread a frame, an error in the last packet loses the frames still in the decoder.
-        stream.thread_type = "SLICE" if self.truncated else "AUTO"
-        stream.thread_count = min(os.cpu_count() or 1, MAX_THREADS)
+        stream.cctx.options = dict(_CODEC_OPTIONS)
+        # With a thread a frame, an error in the last packet loses the frames still in the decoder, and
+        # H.264's marks on damaged frames sometimes come too late.
+        stream.cctx.thread_type = "SLICE" if self.truncated or self.codec == "h264" else "AUTO"
+        stream.cctx.thread_count = min(os.cpu_count() or 1, MAX_THREADS)
 
     def _size(self, stored: av.VideoFrame) -> tuple[int, int]:
         """Upright, and with oblong pixels made square by enlarging."""

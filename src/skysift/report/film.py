@@ -35,11 +35,12 @@ def filming(
                 str(scratch.absolute()), "w", "mp4", options={"movflags": "+faststart"}
             ) as container:
                 stream = container.add_stream("libx264", rate.limit_denominator(1001), _ENCODING)
+                codec = stream.cctx
                 # Players need colour at half resolution, and so even sides.
-                stream.width, stream.height = (side + side % 2 for side in (first.width, first.height))
-                stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", TICK, TICK
-                stream.color_range = ColorRange.MPEG
-                stream.color_primaries, stream.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+                codec.width, codec.height = (side + side % 2 for side in (first.width, first.height))
+                codec.pix_fmt, stream.time_base, codec.time_base = "yuv420p", TICK, TICK
+                codec.color_range = ColorRange.MPEG
+                codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
                 durations: dict[int | None, int] = {}
                 last = -1
 
@@ -51,7 +52,7 @@ def filming(
                 def add(found: Detections, rgb: np.ndarray, seconds: float) -> None:
                     nonlocal last
                     mark_frame(rgb, found)
-                    frame = av.VideoFrame.from_ndarray(_fitted(rgb, stream.width, stream.height)).reformat(
+                    frame = av.VideoFrame.from_ndarray(_fitted(rgb, codec.width, codec.height)).reformat(
                         format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
                     )
                     last = max(round((found.scene.time or 0) / TICK), last + 1)
