@@ -23,15 +23,17 @@ from skysift.scan.cluster.pool import Share, shares
 from skysift.scan.cluster.worker import Order, Worker
 
 LOCAL = """
-import json, sys, ray, psutil, skysift
+import contextlib, json, sys, ray, psutil, skysift
 
 def survey(stage, done, total):
     if done == total and not facts:
-        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        sockets = [each for process in family for each in process.net_connections()]
+        sockets, facts["commands"] = [], []
+        for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):  # Ray's helpers come and go.
+                sockets += process.net_connections()
+                facts["commands"].append(" ".join(process.cmdline()[:3]))
         facts["listening"] = [each.laddr.ip for each in sockets if each.status == "LISTEN"]
         facts["peers"] = [each.raddr.ip for each in sockets if each.raddr]
-        facts["commands"] = [" ".join(process.cmdline()[:3]) for process in family]
 
 facts = {}
 found = skysift.detect(sys.argv[1], cluster="local", device="cpu", scales=(0.5, 1), progress=survey)
