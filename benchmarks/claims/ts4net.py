@@ -29,6 +29,7 @@ ROWS = {
     "retinanet": ("RetinaNet: one stage, 27 anchors", 83.32),
     "one-anchor": ("One stage, one anchor", 82.03),
     "light": ("ATSS, then Max-IoU, with the light preset's head", ""),
+    "longer": ("All of `dota-light`, fine-tuned for longer", ""),
 }
 COUNTED = 40
 """Training batches."""

@@ -5,6 +5,7 @@ from torch import nn
 from torch.nn import functional
 
 from skysift.nn import winograd
+from skysift.nn.layers import hasten
 from skysift.runtime.onnx_engine import open_session
 
 
@@ -43,6 +44,6 @@ def test_only_plain_convolutions_of_another_library_are_replaced():
     network = nn.Sequential(*(nn.Conv2d(4, 4, 3, **{"padding": 1} | o) for o in [{"bias": False}, *others]))
     x = torch.randn(1, 4, 20, 20)
     before = network(x)
-    winograd.hasten(network)
+    hasten(network)
     assert [type(conv) for conv in network] == [winograd.Conv3x3, *[nn.Conv2d] * 5]
     torch.testing.assert_close(network(x), before)

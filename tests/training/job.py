@@ -93,7 +93,7 @@ def work(data, folder):
 
         def __init__(self, ranks):
             self.rows = torch.arange(6.0).view(3, 2)[ranks.share(3)] / 4
-            self.schedule = Schedule(optimiser="sgd", learning_rate=0.1, average=False)
+            self.schedule = Schedule(optimiser="sgd", learning_rate=0.1, average=False, half=False)
 
         def __getitem__(self, step):
             return self.rows + step, torch.zeros(0)

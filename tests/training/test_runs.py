@@ -17,6 +17,7 @@ from skysift.demo.scene import draw_scene
 from skysift.runtime.bundle import find_model, read_manifest
 from skysift.runtime.onnx_engine import OnnxEngine
 from skysift.runtime.torch_engine import TorchEngine, load_network
+from skysift.training import loop
 
 
 def quiet(_):
@@ -107,15 +108,16 @@ def test_the_curves_hold_every_step_and_the_final_score(tuned):
 
 RELEASE = "927b793"
 HALF_A_RUN = """
-import json, os, sys, skysift
+import json, os, sys, skysift, skysift.training.loop
 assert skysift.__file__.startswith(os.environ["PYTHONPATH"])
+skysift.training.loop.MAX_GRADIENT = 1e9
 data, output, settings = sys.argv[1:]
 skysift.train(data, output, **json.loads(settings), log=lambda line: "held-out images" in line and sys.exit())
 """
 
 
 def test_a_checkpoint_of_the_first_release_resumes_on_the_same_batches(
-    tuned, drawn_dataset, settings, tmp_path
+    drawn_dataset, settings, tmp_path, monkeypatch
 ):
     words = ["git", "-C", Path(__file__).parents[2], "archive", "-o", tmp_path / "old.zip", RELEASE, "src"]
     if not shutil.which("git") or subprocess.run(words, capture_output=True).returncode:
@@ -130,18 +132,18 @@ def test_a_checkpoint_of_the_first_release_resumes_on_the_same_batches(
         json.dumps(settings, default=str),
     ]
     subprocess.run(words, env=os.environ | {"PYTHONPATH": str(tmp_path / "src")}, check=True)
-    lines = []
+    # That release had another dota-light, trained in float32 on any CPU, and clipped gradients otherwise.
+    settings, lines = settings | {"model": tmp_path / "src/skysift/models/dota-light"}, []
+    monkeypatch.setattr(loop, "half_type", lambda _: None)
+    monkeypatch.setattr(loop, "MAX_GRADIENT", 1e9)
     skysift.train(drawn_dataset, tmp_path / "run", log=lines.append, **settings)
+    skysift.train(drawn_dataset, tmp_path / "unbroken", log=quiet, **settings)
     assert "Resuming after step 3 of 6" in lines
-    ours, theirs = (load_file(folder / "weights.safetensors") for folder in (tuned, tmp_path / "run"))
-    start = load_file(find_model("dota-light") / "weights.safetensors")
-    # That release began from another scout, whose gradients it clipped together with the detector's.
-    for ending in ("weight", "running_mean"):
-        keys = [key for key in ours if key.endswith(ending) and key.startswith(("backbone.", "neck."))]
-        apart, moved = (
-            sum((ours[key] - other[key]).abs().sum() for key in keys) for other in (theirs, start)
-        )
-        assert apart < 0.1 * moved
+    ours, theirs = (load_file(tmp_path / name / "weights.safetensors") for name in ("unbroken", "run"))
+    assert ours.keys() == theirs.keys()
+    for key in ours:
+        if not key.startswith("scout."):  # Its loss has other weights now.
+            torch.testing.assert_close(ours[key], theirs[key], atol=1e-4, rtol=5e-3)
 
 
 def test_a_renewed_head_may_differ_and_keeps_the_features(drawn_dataset, tmp_path):

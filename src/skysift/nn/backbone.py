@@ -9,10 +9,8 @@ from torch import Tensor, nn
 
 from skysift.errors import SkysiftError
 from skysift.nn.config import BackboneConfig
-from skysift.nn.winograd import hasten
-
-MEAN = (123.675, 116.28, 103.53)
-STD = (58.395, 57.12, 57.375)
+from skysift.nn.grids import MEAN, STD
+from skysift.nn.layers import hasten
 
 
 class Backbone(nn.Module):

@@ -1,5 +1,8 @@
-"""The cell sizes that the networks and the scan must agree on, in scene pixels. Needs no PyTorch."""
+"""What the networks and the scan must agree on: cell sizes in scene pixels, and colours. Needs no PyTorch."""
 
+MEAN = (123.675, 116.28, 103.53)
+STD = (58.395, 57.12, 57.375)
+"""ImageNet's, per band."""
 STRIDE = 32
 """The backbone's coarsest stride. Images are padded to a multiple of it."""
 OAN_CELL = 64

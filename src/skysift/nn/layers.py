@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from skysift.nn.anchors import flatten
 from skysift.nn.config import LayerConfig
+from skysift.nn.depthwise import Depthwise
 from skysift.nn.winograd import Conv3x3
 
 LEVELS = 5
@@ -17,9 +18,17 @@ def conv3x3(inputs: int, outputs: int, light: bool, stride: int = 1) -> nn.Modul
     if not light:
         return Conv3x3(inputs, outputs) if stride == 1 else nn.Conv2d(inputs, outputs, 3, stride, 1)
     return nn.Sequential(
-        nn.Conv2d(inputs, inputs, 3, stride, 1, groups=inputs, bias=False),
+        (nn.Conv2d if stride == 1 else Depthwise)(inputs, inputs, 3, stride, 1, groups=inputs, bias=False),
         nn.Conv2d(inputs, outputs, 1, bias=False),
     )
+
+
+def hasten(network: nn.Module) -> None:
+    """Turn another library's convolutions into our faster kinds, where one suits."""
+    for conv in network.modules():
+        for kind in (Conv3x3, Depthwise):
+            if type(conv) is nn.Conv2d and kind.suits(conv):
+                conv.__class__ = kind
 
 
 def norm(channels: int, light: bool) -> nn.Module:

@@ -39,16 +39,10 @@ class Conv3x3(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         return convolve(x, self.weight, self.bias)
 
-
-def hasten(network: nn.Module) -> None:
-    """Turn those of another library's convolutions that could be a `Conv3x3` into one."""
-    for conv in network.modules():
-        if (
-            type(conv) is nn.Conv2d
-            and (conv.kernel_size, conv.groups, conv.padding_mode) == ((3, 3), 1, "zeros")
-            and conv.stride == conv.padding == conv.dilation == (1, 1)
-        ):
-            conv.__class__ = Conv3x3
+    @staticmethod
+    def suits(conv: nn.Conv2d) -> bool:
+        plain = (conv.kernel_size, conv.groups, conv.padding_mode) == ((3, 3), 1, "zeros")
+        return plain and conv.stride == conv.padding == conv.dilation == (1, 1)
 
 
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -56,7 +50,8 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     outputs, inputs = map(int, weight.shape[:2])
     # An exported graph serves every size, and transforms its weights once.
     large = torch.onnx.is_in_onnx_export() or x.numel() >= FEWEST_CELLS * inputs
-    if not (x.is_cpu and large and min(inputs, outputs) >= FEWEST_CHANNELS):
+    exact = not torch.is_autocast_enabled("cpu")  # The transforms would magnify bfloat16's rounding.
+    if not (x.is_cpu and exact and large and min(inputs, outputs) >= FEWEST_CHANNELS):
         return functional.conv2d(x, weight, bias, padding=1)
     batch, _, rows, columns = x.shape
     down, across = (rows + OUT - 1) // OUT, (columns + OUT - 1) // OUT

@@ -35,6 +35,10 @@ class Schedule(Settings):
     windows: tuple[int, ...] = Field(default=(512,), min_length=1)
     """Window sides, used in turn. `batch` is for the first; the others get as many pixels per step."""
     learning_rate: float = Field(default=1e-3, gt=0)
+    backbone_rate: float = Field(default=1, gt=0)
+    """The factor on that for the detector's backbone."""
+    class_weight: float = Field(default=1, gt=0)
+    """The factor on the detector's class losses."""
     weight_decay: float = Field(default=0.05, ge=0)
     optimiser: Literal["adamw", "sgd"] = "adamw"
     momentum: float = Field(default=0.9, ge=0, lt=1)
@@ -48,6 +52,8 @@ class Schedule(Settings):
     """Shares of the run, so that they move with its length."""
     average: bool = True
     """The model is a moving average of the weights, not the last ones."""
+    half: bool = True
+    """Convolve in 16 bits on a device that is built for it. Weights, geometry and losses keep 32."""
     validations: int = Field(default=4, ge=0)
     """How many times to score on held-out images along the way."""
     seed: int = Field(default=0, ge=0)

@@ -15,8 +15,8 @@ from skysift.errors import SkysiftError, first_problem
 from skysift.files import staging
 from skysift.formats.classes import DOTA_CLASSES
 from skysift.nn.architectures import overlaid
-from skysift.nn.backbone import MEAN, STD
 from skysift.nn.config import NetworkConfig
+from skysift.nn.grids import MEAN, STD
 from skysift.nn.network import Network
 from skysift.runtime.bundle import Manifest, Thresholds, write_manifest
 from skysift.training.export import export

@@ -65,11 +65,9 @@ def fit(
     # Channels-last is the fast layout on both devices. cuDNN's autotuner stays off: it takes half a minute
     # for each window size.
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    half = (
-        torch.bfloat16 if cuda and torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    )
+    half = half_type(device) if schedule.half else None
     result = copy.deepcopy(network).eval()
-    scaler = torch.amp.GradScaler(enabled=cuda and half == torch.float16)
+    scaler = torch.amp.GradScaler(enabled=half == torch.float16)
     state = State(network, result, make_optimiser(network, schedule), scaler)
     step, spent, points = _start(state, path, ranks)
     if step:
@@ -83,10 +81,11 @@ def fit(
         """Returns the size of this process's share, and the seconds spent."""
         images, targets = next(stream)
         torch.manual_seed((schedule.seed * 2**32 + step + ranks.rank * 0x9E3779B9) % 2**64)
-        with torch.autocast("cuda", half, enabled=cuda):
+        with torch.autocast(device.type, half, enabled=half is not None):
             terms = network(images.to(device, non_blocking=True), targets.to(device))
         values = torch.stack(list(terms.values()))
-        scaler.scale(values.sum()).backward()
+        weights = [schedule.class_weight if name.startswith("class") else 1 for name in terms]
+        scaler.scale((values * values.new_tensor(weights)).sum()).backward()
         losses.update(zip(terms, values.detach(), strict=True))
         return len(images), time.monotonic() - started
 
@@ -133,6 +132,13 @@ def fit(
     return Fitted(result, step, points)
 
 
+def half_type(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that is faster than float32 on that device, if there is one."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
+
+
 def _start(state: State, path: Path | None, ranks: Ranks) -> Progress:
     """Give every process the first one's state. No other machine needs to see the checkpoint."""
 
@@ -165,7 +171,7 @@ def _pool(network: nn.Module, losses: dict[str, Tensor], weight: float, ranks: R
 def _descend(state: State, learning_rate: float) -> None:
     network, _, optimiser, scaler = state
     for group in optimiser.param_groups:
-        group["lr"] = learning_rate
+        group["lr"] = learning_rate * group["factor"]
     scaler.unscale_(optimiser)
     for scout in (False, True):  # Apart, so that the scout's gradients never hold the detector back.
         part = [weight for name, weight in network.named_parameters() if name.startswith("scout.") == scout]

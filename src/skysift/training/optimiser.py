@@ -1,6 +1,7 @@
 """The optimiser, its rate along the way, and the moving average of the weights."""
 
 import math
+from itertools import groupby
 
 import torch
 from torch import nn
@@ -14,13 +15,20 @@ AVERAGE_SPAN = 0.05
 
 def make_optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     """Frozen parameters get no gradient, so neither optimiser moves or decays them."""
-    parameters = list(network.parameters())
-    if schedule.optimiser == "sgd":
-        return torch.optim.SGD(parameters, momentum=schedule.momentum, weight_decay=schedule.weight_decay)
+    sgd = schedule.optimiser == "sgd"
+
+    def kind(entry: tuple[str, nn.Parameter]) -> tuple[float, float]:
+        decay = schedule.weight_decay if sgd or entry[1].ndim > 1 else 0
+        return decay, schedule.backbone_rate if entry[0].startswith("backbone.") else 1
+
+    # Checkpoints number the parameters in this order.
+    ordered = sorted(network.named_parameters(), key=lambda entry: not sgd and entry[1].ndim <= 1)
     groups = [
-        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": schedule.weight_decay},
-        {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0},
+        {"params": [parameter for _, parameter in entries], "weight_decay": decay, "factor": factor}
+        for (decay, factor), entries in groupby(ordered, kind)
     ]
+    if sgd:
+        return torch.optim.SGD(groups, momentum=schedule.momentum)
     return torch.optim.AdamW(groups, betas=(schedule.momentum, 0.99), fused=True)
 
 

@@ -12,8 +12,8 @@ import torch
 from skysift.errors import SkysiftError
 from skysift.evaluation.scoring import Scores, score
 from skysift.files import check_writable, staging
-from skysift.nn.backbone import MEAN, STD
 from skysift.nn.config import NetworkConfig
+from skysift.nn.grids import MEAN, STD
 from skysift.nn.network import Network
 from skysift.nn.scout import Scout
 from skysift.runtime.bundle import Manifest, Thresholds, check_new_model, find_model, read_manifest

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from skysift.errors import SkysiftError
-from skysift.nn.backbone import MEAN, STD
+from skysift.nn.grids import MEAN, STD
 
 MAX_CONFIG = 1_000_000
 """Characters. mmrotate's own configs have about 10,000."""
