@@ -11,8 +11,11 @@ import skysift
 from skysift.demo.scene import write_scene
 from skysift.geometry import iou
 from skysift.imagery import georef, read_scene
+from skysift.runtime.candidates import NOTHING, Candidates
 from skysift.runtime.model import Model
 from skysift.scan import gates
+from skysift.scan.audit import count_lost
+from skysift.scan.looks import Look
 from skysift.scan.plan import MARGIN, MAX_SIDE, plan
 from skysift.scan.windows import LATTICE, Window
 from tests.scan.paint import paint, paint_model
@@ -216,12 +219,21 @@ def test_a_scene_far_too_coarse_is_refused(tmp_path):
 def test_objects_that_were_found_by_luck_lower_the_thresholds():
     """The sample is spent on ground of more interest, so only its like in others' margins give it away."""
     bright, lone = np.array([(x, 80, 20, 10, 0) for x in range(80, 4000, 512)]), (3600, 3600, 30, 12, 0)
-    image = paint(4096, 4096, [lone], visibility=0.4, canvas=paint(4096, 4096, bright))
-    image[2200:3000, 100:4000] = 1, 0, 150
-    assert len(skysift.detect(image, model=paint_model(threshold=0.9))) == len(bright)
-    paint(4096, 4096, bright + np.array([0, 60, 0, 0, 0]), visibility=0.4, canvas=image)
-    found = skysift.detect(image, model=paint_model(threshold=0.9))
+    image = paint(4096, 4096, [lone], visibility=0.15, canvas=paint(4096, 4096, bright))
+    image[2200:3000, 100:4000] = 1, 0, 60
+    assert len(skysift.detect(image, model=paint_model(threshold=0.3))) == len(bright)
+    paint(4096, 4096, bright + np.array([0, 60, 0, 0, 0]), visibility=0.15, canvas=image)
+    found = skysift.detect(image, model=paint_model(threshold=0.3))
     assert len(found) == 2 * len(bright) + 1
+
+
+@pytest.mark.parametrize(
+    ("side", "score", "lost"), [(224, 0.6, 3), (2048, 0.6, 1), (4096, 0.6, 0), (4096, 0.8, 3)]
+)
+def test_a_few_weak_boxes_on_much_ground_are_no_loss(side, score, lost):
+    boxes = np.array([(x, 50, 20, 10, 0) for x in (30, 90, 150)], float)
+    look = Look(Window(0, 0, side, side), Candidates(boxes, np.full(3, score), np.zeros(3, int)))
+    assert count_lost([look], NOTHING) == lost
 
 
 def test_a_single_hit_joins_the_result_and_lowers_nothing():

@@ -18,8 +18,11 @@ CONFIDENT = 0.55
 """Weaker boxes are too often the detector's own false alarms to count as evidence."""
 RICH = 0.1
 """With this many new objects per sample near the threshold, and more than one, sampling goes on."""
-LUCK, FEWEST_LUCKY = 6, 3
-"""Objects found on inactive cells show a loss from this many times the calibrated share, and this count."""
+SURE, FALSE_ALARMS = 0.7, 0.5
+"""Under that score, a detector may report so many false objects on each megapixel of any ground."""
+MARGIN, NARROW, FEWEST_NARROW = 2.5, 0.2, 3
+"""Calibration leaves nearly every object that many times above its threshold. The scout is off when this
+share of those found, and this count, are not."""
 STEP = 3
 """What a real loss divides the thresholds by."""
 LOWEST_LEVEL = 1e-3
@@ -55,25 +58,31 @@ def draw_sample(skipped: Sequence[Skipped], scene: Window, round_: int) -> Sampl
     return Sample(near, uniform, max(ground / max(sum(window.area for window in uniform), 1), 1))
 
 
-def count_new(looks: Sequence[Look], known: Candidates) -> int:
-    """How many confident objects `looks` saw of which `known` has no trace."""
+def count_new(looks: Sequence[Look], known: Candidates, score: float = CONFIDENT) -> int:
+    """How many objects of that score `looks` saw of which `known` has no trace."""
     hits = Candidates.join(look.found for look in looks)
-    hits = hits[hits.scores >= CONFIDENT].suppressed()
+    hits = hits[hits.scores >= score].suppressed()
     i, j = overlapping_pairs(hulls(hits.boxes), hulls(known.boxes), hits.labels, known.labels)
     return len(hits) - len(np.unique(i[paired_iou(hits.boxes[i], known.boxes[j]) > NMS_IOU]))
+
+
+def count_lost(looks: Sequence[Look], known: Candidates) -> int:
+    """`count_new`, less the false alarms that so much ground would give anyway."""
+    expected = FALSE_ALARMS * sum(look.window.area for look in looks) / 1e6
+    return max(count_new(looks, known) - int(expected), count_new(looks, known, SURE))
 
 
 def is_real_loss(missed: float, known: Candidates, heat: np.ndarray, level: float, recall: float) -> bool:
     """Whether `missed` is more than the calibration allows for, beside the confident objects found.
 
-    A single hit never is, as it may be a false alarm. The objects found are evidence too: one on a cell whose
-    `heat` is under `level` was found by luck, in a neighbour's region, and its like is lost when alone.
+    A single hit never is, as it may be a false alarm. The objects found are evidence too: where many have
+    a `heat` that is near `level` or under it, others are just short of it.
     """
     found = known[known.scores >= CONFIDENT].suppressed()
     columns, rows = (found.boxes[:, :2] // LATTICE).astype(int).clip(0, np.array(heat.shape[::-1]) - 1).T
-    lucky = ((heat[rows, columns] >= 0) & (heat[rows, columns] < level)).sum()
+    narrow = ((heat[rows, columns] >= 0) & (heat[rows, columns] < MARGIN * level)).sum()
     allowed = (1 - recall) * len(found)
-    return bool(missed > max(allowed, 1) or lucky >= max(LUCK * allowed, FEWEST_LUCKY))
+    return bool(missed > max(allowed, 1) or narrow >= max(NARROW * len(found), FEWEST_NARROW))
 
 
 def is_rich(near: Sequence[Look], known: Candidates) -> bool:

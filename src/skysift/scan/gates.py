@@ -135,17 +135,18 @@ def scouted(job: Job) -> Outcome:
         sample = audit.draw_sample(skipped, scene, round_)
         near, uniform = job.look("Auditing", sample.near), job.look("Auditing", sample.uniform)
         # What the last lowering let in is evidence too: if that ground was rich, so is the next.
-        missed = audit.count_new(admitted + near + uniform, known)
+        seen = admitted + near + uniform
+        missed, lost = audit.count_new(seen, known), audit.count_lost(seen, known)
         # Uniform hits stand for all the skipped ground, but for the first, which may be a false alarm.
-        estimate = earlier + missed + (sample.weight - 1) * max(audit.count_new(uniform, known) - 1, 0)
-        looks += admitted + near + uniform
+        estimate = earlier + lost + (sample.weight - 1) * max(audit.count_new(uniform, known) - 1, 0)
+        looks += seen
         report = Audit(report.windows + len(near + uniform), report.missed + missed, report.lowered)
         if level == 0 or not sample.near:
             break
         if not audit.is_real_loss(estimate, known, heat, level, recall):
             if not audit.is_rich(near, known):
                 break
-            earlier, admitted = earlier + missed, []
+            earlier, admitted = earlier + lost, []
             continue
         earlier = 0
         level, report = audit.lowered(level), Audit(report.windows, report.missed, report.lowered + 1)
