@@ -16,7 +16,7 @@ from skysift.imagery.layer import Canvas, Layer, Pixels, Stage, Window, pieces
 MB = 2**20
 OVERLAP = 256
 """The most by which neighbouring windows are expected to overlap, in pixels."""
-SIDE_BYTES, FLOOR_BYTES = 40 * MB, 112 * MB
+SIDE_BYTES, FLOOR_BYTES = 24 * MB, 112 * MB
 MIN_STRIP_BYTES, MAX_STRIP_BYTES = 48 * MB, 240 * MB
 
 
