@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUD
 @pytest.mark.parametrize("gate", ["scout", "oan", "off"])
 def test_cuda_finds_what_the_cpu_finds(gate):
     rgb, _ = draw_scene(4000, 3000, 5, seed=7)
-    models = [skysift.load(device=device) for device in ("cpu", "cuda")]
+    models = [skysift.load(device=device) for device in ("cpu-float", "cuda")]
     models[0].sides = models[1].sides  # The same windows, so that only the arithmetic differs.
     cpu, cuda = (skysift.detect(rgb, gate=gate, model=model) for model in models)
     for ours, theirs in ((cpu, cuda), (cuda, cpu)):

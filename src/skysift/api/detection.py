@@ -11,7 +11,7 @@ from skysift.detections import Detections
 from skysift.errors import SkysiftError
 from skysift.imagery.inputs import find_images, find_videos, is_url
 from skysift.runtime.bundle import DEFAULT_MODEL
-from skysift.runtime.loading import ModelLike, check_device, load
+from skysift.runtime.loading import ModelLike, check_device, load, on_cpu
 from skysift.runtime.model import Model
 from skysift.scan.gates import Progress
 from skysift.scan.pipeline import Scanner
@@ -100,7 +100,7 @@ def scanner(
     if isinstance(classes, str):
         classes = [name for name in classes.split(",") if name.strip()]
     check_device(device)
-    model = model if isinstance(model, Model) else load(model, device if cluster is None else "cpu")
+    model = model if isinstance(model, Model) else load(model, device if cluster is None else on_cpu(device))
     return Scanner(model, classes, min_score, gate, (1,) if scales is None else scales)
 
 

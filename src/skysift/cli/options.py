@@ -11,7 +11,13 @@ from skysift.errors import SkysiftError
 if TYPE_CHECKING:
     from skysift.detections import Scene
 
-Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="auto takes CUDA where PyTorch has it.")]
+Device = Annotated[
+    str,
+    typer.Option(
+        metavar="auto|cpu|cpu-float|cpu-int8|cuda",
+        help="auto takes CUDA where PyTorch has it. cpu-int8 is faster than cpu, and cpu-float exact.",
+    ),
+]
 Gate = Annotated[str, typer.Option(metavar="scout|oan|off", help="What decides where the detector looks.")]
 Model = Annotated[
     str | None,

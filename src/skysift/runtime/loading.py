@@ -14,7 +14,7 @@ from skysift.runtime.foreign import Detector, ForeignModel
 from skysift.runtime.model import Model
 from skysift.runtime.origin import Origin
 
-DEVICES = ("auto", "cpu", "cuda")
+DEVICES = ("auto", "cpu", "cpu-float", "cpu-int8", "cuda")
 
 
 ModelLike = str | Path | Model | Callable[[np.ndarray], Any]
@@ -31,7 +31,8 @@ def load(
 ) -> Model:
     """Load a shipped model by name, a model folder, an Ultralytics ONNX export, or a function.
 
-    `auto` means CUDA where PyTorch has it and the model is skysift's own.
+    `auto` means CUDA where PyTorch has it and the model is skysift's own. `cpu` uses 8-bit integers for
+    part of the work where it can, `cpu-float` for none, and `cpu-int8` for all.
 
     A function takes (H, W, 3) uint8 RGB pixels, always of the size `tile` (a side, or width and height; 1024
     by default), and returns `boxes`, `(boxes, scores)` or `(boxes, scores, labels)`. Boxes are (N, 4) x0, y0,
@@ -41,7 +42,7 @@ def load(
     """
     check_device(device)
     if callable(model):
-        return _load_function(model, classes, tile, 1 if threads is None else threads, scout)
+        return _load_function(model, classes, tile, 1 if threads is None else threads, scout, device)
     if any(option is not None for option in (classes, tile, threads, scout)):
         raise SkysiftError("classes, tile, threads and scout describe a model that is a function")
     if isinstance(model, Model):
@@ -64,9 +65,9 @@ def load(
 
         if (target := pick_device(device)).type == "cuda":
             return gpu_model(manifest, load_network(folder, manifest), target, origin)
-    from skysift.runtime.onnx_engine import OnnxEngine
+    from skysift.runtime.onnx_engine import cpu_engine
 
-    return Model(manifest, OnnxEngine(folder), origin)
+    return Model(manifest, cpu_engine(folder, device), origin)
 
 
 def is_graph(model: str | Path) -> bool:
@@ -81,7 +82,7 @@ def _load_graph(path: Path, fitted: Manifest | None, device: str) -> Model:
             "an ONNX export runs on the CPU; for a GPU, give skysift.detect a function as model="
         )
     origin, detector = Origin.of(path.parent if fitted else path), Yolo(path)
-    return _around(detector, fitted or detector.manifest, path.parent, origin)
+    return _around(detector, fitted or detector.manifest, path.parent, origin, device)
 
 
 def _load_function(
@@ -90,12 +91,13 @@ def _load_function(
     tile: int | Sequence[int] | None,
     threads: int,
     scout: str | Path | None,
+    device: str,
 ) -> Model:
     from skysift.runtime.function import Function
 
     if scout is None:
         detector = Function(function, classes, tile, threads)
-        model = _around(detector, detector.manifest, Path(), None)
+        model = _around(detector, detector.manifest, Path(), None, device)
     else:
         folder = find_model(scout)
         origin, manifest = Origin.of(folder), read_manifest(folder)
@@ -105,7 +107,7 @@ def _load_function(
             )
         tile = manifest.architecture.get("tile") if tile is None else tile
         detector = Function(function, manifest.classes if classes is None else classes, tile, threads)
-        model = _around(detector, manifest, folder, origin)
+        model = _around(detector, manifest, folder, origin, device)
     model.function = {
         "model": function,
         "classes": detector.classes,
@@ -115,15 +117,22 @@ def _load_function(
     return model
 
 
-def _around(detector: Detector, manifest: Manifest, folder: Path, origin: Origin | None) -> Model:
-    from skysift.runtime.onnx_engine import OnnxEngine
+def _around(
+    detector: Detector, manifest: Manifest, folder: Path, origin: Origin | None, device: str
+) -> Model:
+    from skysift.runtime.onnx_engine import cpu_engine
 
     if detector.classes != manifest.classes:
         raise SkysiftError(
             f"the scout in {folder} was fitted to other classes: {', '.join(manifest.classes)}"
         )
-    engine = OnnxEngine(folder, ["scout"] if manifest.thresholds.scout else [])
+    engine = cpu_engine(folder, device, ["scout"] if manifest.thresholds.scout else [])
     return ForeignModel(manifest, detector, engine, origin)
+
+
+def on_cpu(device: str) -> str:
+    """The device itself if it is a CPU, and otherwise the plain one."""
+    return device if device.startswith("cpu") else "cpu"
 
 
 def check_device(device: str) -> None:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,19 +21,26 @@ onnxruntime.disable_telemetry_events()
 
 MAX_WORKERS = 16
 """Each worker holds a window's activations, so memory follows this number."""
+PARTS = ("scout", "trunk", "head")
+INT8 = "-int8.onnx"
+PROBE = f"probe{INT8}"
+"""Beside a model's 8-bit graphs: one that gives back its input, unless the processor's sums overflow."""
 
 
 class OnnxEngine:
     """One window per core, each on a single thread: small networks lose much of their time to sharing one."""
 
     batch_size = 1
+    files: ClassVar[dict[str, str]] = {}
+    """Graphs that take a part's place, where the model has them."""
 
-    def __init__(self, folder: Path, parts: Sequence[str] = ("scout", "trunk", "head")) -> None:
+    def __init__(self, folder: Path, parts: Sequence[str] = PARTS) -> None:
         self.workers = cpu_workers()
         _share_one_arena()
+        present = {part: name for part, name in self.files.items() if (folder / name).exists()}
+        paths = [folder / present.get(part, f"{part}.onnx") for part in parts]
         with ThreadPoolExecutor(3) as pool:
-            sessions = pool.map(open_session, (folder / f"{part}.onnx" for part in parts))
-            self._graphs = dict(zip(parts, sessions, strict=True))
+            self._graphs = dict(zip(parts, pool.map(open_session, paths), strict=True))
 
     def scout(self, shrunk: np.ndarray) -> np.ndarray:
         return self._graphs["scout"].run(None, {"images": shrunk})[0]
@@ -43,8 +50,48 @@ class OnnxEngine:
         return objectness, maps
 
     def head(self, maps: list[Any], min_score: float) -> list[np.ndarray]:
-        graph, values = self._graphs["head"], [np.array(min_score, np.float32), *maps]
-        return graph.run(None, dict(zip((node.name for node in graph.get_inputs()), values, strict=True)))
+        return self._graphs["head"].run(None, self.head_inputs(maps, min_score))
+
+    def head_inputs(self, maps: list[Any], min_score: float) -> dict[str, np.ndarray]:
+        names = (node.name for node in self._graphs["head"].get_inputs())
+        return dict(zip(names, [np.array(min_score, np.float32), *maps], strict=True))
+
+
+class MixedEngine(OnnxEngine):
+    """With the scout and the trunk's first layers in 8-bit integers.
+
+    Those layers see only a few pixels around, so their rounding is the same in any window.
+    """
+
+    files: ClassVar = {"scout": f"scout{INT8}", "trunk": f"trunk-mixed{INT8}"}
+
+
+class Int8Engine(OnnxEngine):
+    """Wholly in 8-bit integers. Rounding then changes with the window, and moves borderline boxes."""
+
+    files: ClassVar = {part: part + INT8 for part in PARTS}
+
+
+def cpu_engine(folder: Path, device: str = "cpu", parts: Sequence[str] = PARTS) -> OnnxEngine:
+    """Unless `device` asks for one precision, the mixed engine where the model and the processor allow."""
+    if device == "cpu-int8":
+        if not (folder / Int8Engine.files["head"]).exists():
+            raise SkysiftError("this model's detector has no 8-bit graphs; use --device cpu")
+        if not runs_int8(folder):
+            raise SkysiftError("this processor has no 8-bit dot products (VNNI); use --device cpu")
+        return Int8Engine(folder, parts)
+    return (MixedEngine if device != "cpu-float" and runs_int8(folder) else OnnxEngine)(folder, parts)
+
+
+def runs_int8(folder: Path) -> bool:
+    """Whether the model has 8-bit graphs, and this processor the dot products for them.
+
+    On x86 without VNNI, ONNX Runtime adds pairs of products in 16 bits, which is wrong and no faster.
+    """
+    if not (folder / PROBE).exists():
+        return False
+    white = np.full((1, 32, 1, 1), 255, np.uint8)
+    return np.array_equal(open_session(folder / PROBE).run(None, {"x": white})[0], white)
 
 
 def cpu_workers() -> int:
@@ -61,7 +108,7 @@ def _share_one_arena() -> None:
         onnxruntime.create_and_register_allocator(memory, None)
 
 
-def open_session(path: Path) -> Any:
+def open_session(graph: Path | bytes) -> Any:
     _share_one_arena()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -69,6 +116,8 @@ def open_session(path: Path) -> Any:
     options.add_session_config_entry("session.use_env_allocators", "1")
     options.log_severity_level = 4
     try:
-        return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
+        content = graph.read_bytes() if isinstance(graph, Path) else graph
+        return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
-        raise SkysiftError(f"cannot load {path}: {str(error).splitlines()[0]}") from error
+        name = graph if isinstance(graph, Path) else "the graph"
+        raise SkysiftError(f"cannot load {name}: {str(error).splitlines()[0]}") from error

@@ -31,7 +31,7 @@ class Parcel:
             for name, content in self.files.items():
                 (folder / name).write_bytes(content)
             if self.function is not None:
-                model = load(**self.function, scout=folder if self.files else None)
+                model = load(**self.function, device=device, scout=folder if self.files else None)
             else:
                 model = load(folder if MANIFEST in self.files else folder / next(iter(self.files)), device)
         model.origin = None

@@ -29,7 +29,7 @@ _LAUNCHER = ThreadPoolExecutor(1, "skysift-device")
 def pick_device(device: str) -> torch.device:
     if device == "cuda" and not torch.cuda.is_available():
         raise SkysiftError("PyTorch finds no CUDA device; use --device cpu")
-    return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if device in ("auto", "cuda") and torch.cuda.is_available() else "cpu")
 
 
 def load_network(folder: Path, manifest: Manifest) -> Network:

@@ -22,10 +22,11 @@ from skysift.runtime.bundle import (
     write_manifest,
 )
 from skysift.runtime.model import Model
-from skysift.runtime.onnx_engine import OnnxEngine
+from skysift.runtime.onnx_engine import cpu_engine
 from skysift.scan.scouting import reduced
 from skysift.scan.workers import in_order
 from skysift.training.corpus import Corpus, load_corpus, scratch_spool
+from skysift.training.int8 import add_int8
 from skysift.training.plots import Intake, Plot
 from skysift.training.validation import detect_plots
 
@@ -60,7 +61,8 @@ def recalibrate(
 
 def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: float) -> Manifest:
     """Write `manifest` beside the graphs in `folder`, with thresholds and scores from the held-out plots."""
-    model = Model(manifest, OnnxEngine(folder))
+    add_int8(manifest, folder, corpus)
+    model = Model(manifest, cpu_engine(folder))
     held_out = any(plot.occupied for plot in corpus.calib)
     plots = corpus.calib if held_out else corpus.train
     labels, detections = corpus.labels_of(plots), detect_plots(model, corpus, plots)

@@ -15,11 +15,12 @@ from skysift.files import staging
 from skysift.runtime.bundle import DETECTOR, MANIFEST, Manifest, write_manifest
 from skysift.runtime.loading import load
 from skysift.runtime.model import Model
-from skysift.runtime.onnx_engine import OnnxEngine
+from skysift.runtime.onnx_engine import INT8, cpu_engine
 from skysift.runtime.torch_engine import load_network, pick_device
 from skysift.training.calibration import class_sizes, object_scores, scout_thresholds
 from skysift.training.corpus import Corpus, load_corpus, scratch_spool
 from skysift.training.export import export, export_scout
+from skysift.training.int8 import add_int8
 from skysift.training.oan_fitting import fit_oan
 from skysift.training.plots import Intake, Plot
 from skysift.training.scout_fitting import fit_scout, shipped_scout
@@ -170,7 +171,8 @@ def _trained(model: Model, corpus: Corpus, folder: Path, effort: Effort, log: Lo
     network = None
     if not manifest.foreign:
         for name, content in files.items():
-            (folder / name).write_bytes(content)
+            if not name.endswith(INT8):
+                (folder / name).write_bytes(content)
         network = load_network(folder, manifest)
     elif not model.function:
         (folder / DETECTOR).write_bytes(files[DETECTOR] if MANIFEST in files else next(iter(files.values())))
@@ -206,7 +208,8 @@ def _trained(model: Model, corpus: Corpus, folder: Path, effort: Effort, log: Lo
 
 
 def _calibrated(manifest: Manifest, folder: Path, corpus: Corpus, recall: float) -> Manifest:
-    scout, classes = Model(manifest, OnnxEngine(folder, ["scout"])), manifest.classes
+    add_int8(manifest, folder, corpus)
+    scout, classes = Model(manifest, cpu_engine(folder, parts=["scout"])), manifest.classes
     values = np.concatenate([object_scores(scout, corpus, plot) for plot in corpus.calib])
     labels = np.concatenate([plot.labels for plot in corpus.calib])
     rows = np.concatenate([plot.sure for plot in corpus.calib if isinstance(plot, Seen)])

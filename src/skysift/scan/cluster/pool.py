@@ -13,6 +13,7 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskError
 
 from skysift.errors import SkysiftError
+from skysift.runtime.loading import on_cpu
 from skysift.runtime.parcel import Parcel
 from skysift.scan import identity
 from skysift.scan.cluster.connection import connected, one_line
@@ -52,8 +53,8 @@ class Member:
 
 
 def shares(nodes: Sequence[Mapping[str, float]], device: str) -> list[Share]:
-    """A worker for each GPU; without any, or for "cpu", workers that divide each machine's cores evenly."""
-    gpus = device != "cpu" and any(node.get("GPU", 0) >= 1 for node in nodes)
+    """A worker for each GPU; without any, or for a CPU, workers that divide each machine's cores evenly."""
+    gpus = device != on_cpu(device) and any(node.get("GPU", 0) >= 1 for node in nodes)
     if device == "cuda" and not gpus:
         raise SkysiftError("the cluster has no GPU; use --device cpu")
     found = []
@@ -87,7 +88,7 @@ class Pool:
         self.lost = 0
         """How many workers have died at work."""
         settings = {f.name: getattr(scanner, f.name) for f in fields(scanner) if f.name != "model"}
-        self._setup = ray.put(parcel), settings, device if self._shares[0].gpus else "cpu"
+        self._setup = ray.put(parcel), settings, device if self._shares[0].gpus else on_cpu(device)
         self._actor: Any = ray.remote(Worker)
         self._scenes = itertools.count()
         self._changed = Condition()
@@ -183,7 +184,7 @@ class Pool:
                 self.engine = self.engine or outcome.result()
                 self._ready.append(member)
                 if outcome.result() != self.engine:
-                    self._failure = "only some workers can use their GPU: give --device cpu or --device cuda"
+                    self._failure = "the workers' processors differ: give --device cpu-float or --device cuda"
             elif isinstance(error, RayTaskError):
                 self._failure = self._failure or _explained(error)
             else:  # Its machine has gone, or cannot run it. The others may do without it.
