@@ -22,6 +22,7 @@ COLUMNS = (
     "Recall",
     "Kept",
     "Lone kept",
+    "Lost, gained",
 )
 
 
@@ -29,11 +30,12 @@ def main() -> None:
     parser = parser_for("benchmarks", __doc__, scenes=True)
     parser.add_argument("scenes", nargs="*", metavar="SCENE", default=NAMES, help=f"of {', '.join(NAMES)}")
     parser.add_argument("--gates", default="scout,oan", help="to compare with --gate off")
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--repeats", type=int, default=1, help="the median time is printed")
     args = parser.parse_args()
     if unknown := set(args.scenes) - set(NAMES):
         parser.error(f"unknown scene {unknown.pop()}")
-    options = ["--model", args.model, "--device", "cpu"]
+    options = ["--model", args.model, "--device", args.device]
     built = [build(name, args.data, args.split, args.folder, args.seed) for name in args.scenes]
 
     print(f"\n{cores()} cores; whole processes; accuracy at the model's default score\n")
@@ -64,7 +66,9 @@ def compare(benchmark: Benchmark, gates: list[str], options: list[str], repeats:
             f"{precision.value or 0:.3f}",
             f"{recall.value or 0:.3f}",
         ]
-        cells += [_share(share.pooled), _share(share.lone)] if gate != "off" else ["", ""]
+        own = kept(labels, run.found, runs["off"][0].found, by).pooled
+        changes = ", ".join(str(each.total - each.count) for each in (share.pooled, own))
+        cells += [_share(share.pooled), _share(share.lone), changes] if gate != "off" else [""] * 3
         row(benchmark.name, gate, *cells)
         if losses := [
             f"{name} {s.count}/{s.total}" for name, s in share.classes.items() if s.count < s.total

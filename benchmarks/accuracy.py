@@ -28,8 +28,9 @@ MANY = 50
 def main() -> None:
     parser = parser_for("benchmarks.accuracy", __doc__, scenes=True)
     parser.add_argument("--picture", type=Path, help="the false alarms on background")
+    parser.add_argument("--device", default="auto")
     args = parser.parse_args()
-    model = skysift.load(args.model)
+    model = skysift.load(args.model, args.device)
     tiles, empty = (read_dataset(args.data / name, args.split) for name in ("dota-tiles", "background"))
     found = detect_all(tiles, model, "off", SCORING_FLOOR)
     print(f"mAP {mean_ap(tiles, found)}; of {', '.join(COMMON)}, {mean_ap(tiles, found, COMMON)}")

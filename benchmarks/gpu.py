@@ -131,7 +131,7 @@ def agreement(arch: str, folder: Path, tiles: Path, device: torch.device, rounds
     def found(model: Model) -> list[Candidates]:
         return [verdict.found if verdict else NOTHING for verdict in model.detect(images, FLOOR)]
 
-    expected, model, tallies = found(skysift.load(folder, "cpu")), model_on(device, folder), []
+    expected, model, tallies = found(skysift.load(folder, "cpu-float")), model_on(device, folder), []
     for _ in range(rounds):
         pairs = zip(expected, found(model), strict=True)
         tallies.append(np.concatenate([np.r_[matched(a, b), matched(b, a)] for a, b in pairs]))

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 import skysift
-import skysift.training  # Sets PyTorch up as `train` does.
 from benchmarks.agreement import agreement, as_rows
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.parity import NAMES, real_batch, tensors_of, whole_tile
@@ -19,6 +18,7 @@ from skysift.formats.conversion import convert
 from skysift.runtime.bundle import read_manifest
 from skysift.runtime.engine import cores
 from skysift.runtime.torch_engine import load_network
+from skysift.training.loop import half_type
 
 PEERS = Path(__file__).parent / "peers"
 FIVE = [name for name in NAMES if "le135" not in name]
@@ -64,10 +64,13 @@ def against_mmrotate(name: str, python: str, batch: dict, folder: Path) -> None:
         .train()
     )
     optimiser, inputs = torch.optim.SGD(network.parameters(), 1e-6, 0.9, fused=True), tensors_of(batch)
+    half = half_type(torch.device("cpu"))
 
     def step() -> None:
         optimiser.zero_grad()
-        sum(network(*inputs).values()).backward()
+        with torch.autocast("cpu", half, enabled=half is not None):
+            losses = network(*inputs)
+        sum(losses.values()).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 35)
         optimiser.step()
 

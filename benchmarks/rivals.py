@@ -15,10 +15,13 @@ from skysift.detections import Scene
 from skysift.evaluation.gating import precision_recall
 from skysift.formats.datasets import read_dataset
 from skysift.formats.labels import Dataset
+from skysift.runtime.bundle import find_model
+from skysift.runtime.onnx_engine import runs_int8
 
 PEERS = Path(__file__).parent / "peers"
 CASES = (*NAMES, "clip", "sahi", "start")
 FRAMES = 24
+INT8 = "skysift, `cpu-int8`"
 
 
 def main() -> None:
@@ -29,7 +32,6 @@ def main() -> None:
     )
     parser.add_argument("--yolo", type=Path, required=True, help="the folder that peers/train_yolo.py filled")
     parser.add_argument("--repeats", type=int, default=1, help="the median time is printed")
-    parser.add_argument("--no-int8", action="store_true", help="leave OpenVINO out")
     args = parser.parse_args()
     weights = args.yolo / "yolo26n-obb.pt"
     graph, int8 = weights.with_suffix(".onnx"), weights.with_suffix(".xml")
@@ -39,14 +41,16 @@ def main() -> None:
             [args.python, PEERS / "yolo_int8.py", graph, tiles, int8], check=True, capture_output=True
         )
     scan, tools = ([args.python, PEERS / name] for name in ("yolo_scan.py", "ultralytics_tools.py"))
-    every_tile = {"YOLO, ONNX Runtime fp32": [*scan, graph]}
-    every_tile |= {} if args.no_int8 else {"YOLO, OpenVINO int8": [*scan, int8]}
+    every_tile = {"YOLO, ONNX Runtime fp32": [*scan, graph], "YOLO, OpenVINO int8": [*scan, int8]}
+    ours = {"skysift": "cpu"} | ({INT8: "cpu-int8"} if runs_int8(find_model(args.model)) else {})
+    tile = next((args.data / "dota-tiles" / "calib" / "images").iterdir())
+    run_peer([*scan, int8], tile, [], [])  # OpenVINO compiles its graph once, and keeps it.
     own_tools = {
         "sahi": {"SAHI": [*tools, "sahi", weights]},
         "start": {"`yolo predict`": [*tools, "predict", weights]},
     }
 
-    header("Work", "Tool", "Time", "skysift is faster by", "Peak memory", "Precision", "Recall")
+    header("Work", "Tool", "Time", "skysift is faster by", "In int8", "Peak memory", "Precision", "Recall")
     for case in args.cases:
         base = {"clip": "needle", "sahi": "sparse", "start": "dense"}.get(case, case)
         scene = build(base, args.data, args.split, args.folder, args.seed)
@@ -59,8 +63,11 @@ def main() -> None:
         elif case in own_tools:
             [source] = source.iterdir()
         only = [scene.classes] if scene.classes else []
-        options = ["--model", args.model, "--device", "cpu", *(["--classes", *only] if only else [])]
-        runners: dict[str, Callable[[], Run]] = {"skysift": partial(run_detect, source, options, False)}
+        options = ["--model", args.model, *(["--classes", *only] if only else [])]
+        runners: dict[str, Callable[[], Run]] = {
+            name: partial(run_detect, source, [*options, "--device", device], False)
+            for name, device in ours.items()
+        }
         scenes = [Scene(image.name, 0, 0) for image in labels.images]
         for name, command in own_tools.get(case, every_tile).items():
             runners[name] = partial(run_peer, command, source, only, scenes)
@@ -80,12 +87,15 @@ def compare(
     seconds = {name: statistics.median(runs[name].seconds for runs in rounds) for name in runners}
     for name, run in rounds[0].items():
         shares = precision_recall(sought(labels, scene.classes), run.found, scene.match)
-        lead = f"{seconds[name] / seconds['skysift']:.2f}x" if name != "skysift" else ""
+        leads = [
+            f"{seconds[name] / seconds[own]:.2f}x" if own in seconds and "skysift" not in name else ""
+            for own in ("skysift", INT8)
+        ]
         row(
             case,
             name,
             f"{seconds[name]:.2f} s",
-            lead,
+            *leads,
             f"{run.megabytes:.0f} MB",
             *(f"{s.value or 0:.3f}" for s in shares),
         )

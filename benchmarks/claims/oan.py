@@ -44,7 +44,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", default=PARTS, help=f"of {', '.join(PARTS)}")
     args = parser.parse_args()
     val, empty = (read_dataset(args.data / name, args.split) for name in ("dota-tiles", "background"))
-    both, model = replace(val, images=val.images + empty.images), skysift.load(args.model, "cpu")
+    both, model = replace(val, images=val.images + empty.images), skysift.load(args.model, "cpu-float")
     if "training" in args.parts:
         folders = [trained(name, args.data / "dota-tiles", args.runs) for name in ("without-oan", "oan")]
         training(*folders, model, val, empty)
@@ -65,7 +65,7 @@ def training(without: Path, with_oan: Path, shipped: Model, val: Dataset, empty:
     runs = {"Without OAN": (without, ["off"]), "With OAN": (with_oan, ["off", "oan"])}
     last = None
     for name, (folder, gates) in (runs | {"Shipped": (shipped, ["off", "oan"])}).items():
-        model = skysift.load(folder)
+        model = skysift.load(folder, "cpu-float")
         for gate in gates:
             ap = mean_ap(val, detect_all(val, model, gate, SCORING_FLOOR))
             alarms = np.concatenate([each.scores for each in detect_all(empty, model, gate, SCORING_FLOOR)])

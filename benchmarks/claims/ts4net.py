@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+import skysift
 from benchmarks.arguments import header, row
 from benchmarks.claims.runs import RECIPES, parser_with_runs, trained
 from benchmarks.intervals import mean_ap
@@ -46,7 +47,7 @@ def main() -> None:
     with scratch_spool(args.runs) as spool:
         batches = source(load_corpus([data], spool, intake=intake(config)), config, ALONE)
         for name, folder in zip(args.rows, folders, strict=True):
-            found = detect_all(val, folder, "off", SCORING_FLOOR)
+            found = detect_all(val, skysift.load(folder, "cpu-float"), "off", SCORING_FLOOR)
             ap, strict = mean_ap(val, found), 100 * score(val, found, "coco").ap75["ship"]
             gap, first = f"{ap - first:+}" if first else "", first or ap
             counts = ", ".join(f"{count:.1f}" for count in positives(folder, batches))

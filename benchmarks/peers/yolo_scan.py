@@ -25,7 +25,11 @@ def load(path: Path) -> tuple[Callable[[np.ndarray], np.ndarray], dict]:
     if path.suffix == ".xml":
         import openvino
 
-        settings = {"INFERENCE_NUM_THREADS": CORES, "NUM_STREAMS": CORES}
+        settings = {
+            "INFERENCE_NUM_THREADS": CORES,
+            "NUM_STREAMS": CORES,
+            "CACHE_DIR": str(path.parent / "cache"),
+        }
         compiled = openvino.Core().compile_model(path, "CPU", settings)
         idle = deque(compiled.create_infer_request() for _ in range(CORES))
 
