@@ -32,6 +32,8 @@ def load(path: Path) -> tuple[Callable[[np.ndarray], np.ndarray], dict]:
         }
         compiled = openvino.Core().compile_model(path, "CPU", settings)
         idle = deque(compiled.create_infer_request() for _ in range(CORES))
+        # Two threads that each wrap a first array can deadlock in OpenVINO's bindings.
+        openvino.Tensor(np.zeros(1, np.float32), shared_memory=True)
 
         def infer(pixels: np.ndarray) -> np.ndarray:
             request = idle.pop()

@@ -45,7 +45,8 @@ def nms(boxes: Array, scores: Array, threshold: float, groups: Array | None = No
         rows = clash(batch[i], batch[j])
         survivors = batch[_settle(len(batch), i[rows], j[rows])]
         kept.append(survivors)
-        waiting = waiting[size:]
+        if not len(waiting := waiting[size:]):
+            break
         i, j = sweep(survivors, waiting).pairs()
         alive = arange(len(waiting), waiting) >= 0
         alive[j[clash(survivors[i], waiting[j])]] = False
