@@ -23,7 +23,7 @@ from skysift.training.loop import half_type
 PEERS = Path(__file__).parent / "peers"
 FIVE = [name for name in NAMES if "le135" not in name]
 SIDE, BATCH, STEPS = 512, 8, 12
-PATIENCE = 240
+PATIENCE = 100
 
 
 def main() -> None:
@@ -50,8 +50,9 @@ def against_mmrotate(name: str, python: str, batch: dict, folder: Path) -> None:
     try:
         subprocess.run(command, check=True, capture_output=True, timeout=PATIENCE)
     except subprocess.TimeoutExpired:
-        row(name, "", f"stopped after {PATIENCE} s", *[""] * 5)
-        return
+        print(f"mmrotate's {name} was stopped after {PATIENCE} s")
+        if not (folder / f"{name}.npz").exists():
+            return
     theirs = np.load(folder / f"{name}.npz")
     skysift.import_checkpoint(folder / f"{name}.pth", folder / name)
     model, found = skysift.load(folder / name, "cpu"), []
@@ -92,7 +93,9 @@ def against_yolo(python: str, data: Path, folder: Path) -> None:
     lines: list[str] = []
     skysift.train(tiles, folder / "light", steps=STEPS, batch=BATCH, device="cpu", log=lines.append)
     ours = BATCH / float(re.findall(r"([\d.]+) s/step", "".join(lines))[-1])
-    convert(tiles, folder / "yolo", "yolo")
+    convert(tiles, folder / "yolo", "yolo-obb")
+    with (folder / "yolo" / "data.yaml").open("a") as settings:
+        settings.write("train: images\nval: images\n")
     command = [
         python,
         PEERS / "ultralytics_tools.py",

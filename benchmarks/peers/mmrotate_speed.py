@@ -19,6 +19,8 @@ def main(folder: Path, name: str) -> None:
     save(model, config, folder / f"{name}.pth", 15)
     found = []
     per_tile = seconds_each(lambda: found.append(detect(model, *tile)), warm=True)
+    results = {"found": found[0], "per_tile": per_tile}
+    np.savez(folder / f"{name}.npz", **results, per_step=np.nan)  # In case its steps are stopped.
     optimiser, truth = torch.optim.SGD(model.parameters(), 1e-6, 0.9), truth_of(config, batch)
     model.train()
 
@@ -28,7 +30,7 @@ def main(folder: Path, name: str) -> None:
         torch.nn.utils.clip_grad_norm_([p for p in model.parameters() if p.grad is not None], 35)
         optimiser.step()
 
-    np.savez(folder / f"{name}.npz", found=found[0], per_tile=per_tile, per_step=seconds_each(step))
+    np.savez(folder / f"{name}.npz", **results, per_step=seconds_each(step))
 
 
 if __name__ == "__main__":
