@@ -227,6 +227,13 @@ def test_objects_that_were_found_by_luck_lower_the_thresholds():
     assert len(found) == 2 * len(bright) + 1
 
 
+@pytest.mark.parametrize(("scores", "lowered"), [({}, 1), ({"gates": {}}, 0)])
+def test_finds_near_the_threshold_lower_it_unless_the_scout_was_fitted(scores, lowered):
+    model, boxes = paint_model(threshold=0.6), [(x, 80, 20, 10, 0) for x in range(80, 2000, 512)]
+    model.manifest = model.manifest.model_copy(update={"scores": scores})
+    assert skysift.detect(paint(2048, 2048, boxes), model=model).report.audit.lowered == lowered
+
+
 @pytest.mark.parametrize(
     ("side", "score", "lost"), [(224, 0.6, 3), (2048, 0.6, 1), (4096, 0.6, 0), (4096, 0.8, 3)]
 )

@@ -35,7 +35,7 @@ def unlabelled(tmp_path_factory):
 
 def test_a_scout_fitted_to_an_export_skips_ground_and_keeps_its_boxes(unlabelled, tmp_path):
     graph, lines = write_yolo(tmp_path / "theirs.onnx", size=(512, 512)), []
-    manifest = skysift.calibrate(unlabelled, tmp_path / "gated", model=graph, steps=30, log=lines.append)
+    manifest = skysift.calibrate(unlabelled, tmp_path / "gated", model=graph, steps=45, log=lines.append)
     image = specks(99, 3072)
     ungated = skysift.detect(image, model=graph)
     graph.unlink()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skysift.geometry import hulls, overlapping_pairs, paired_iou
+from skysift.runtime.bundle import Manifest
 from skysift.runtime.candidates import NMS_IOU, Candidates
 from skysift.scan.looks import Look
 from skysift.scan.windows import LATTICE, Window
@@ -72,7 +73,7 @@ def count_lost(looks: Sequence[Look], known: Candidates) -> int:
     return max(count_new(looks, known) - int(expected), count_new(looks, known, SURE))
 
 
-def is_real_loss(missed: float, known: Candidates, heat: np.ndarray, level: float, recall: float) -> bool:
+def is_real_loss(missed: float, known: Candidates, heat: np.ndarray, level: float, model: Manifest) -> bool:
     """Whether `missed` is more than the calibration allows for, beside the confident objects found.
 
     A single hit never is, as it may be a false alarm. The objects found are evidence too: where many have
@@ -80,8 +81,9 @@ def is_real_loss(missed: float, known: Candidates, heat: np.ndarray, level: floa
     """
     found = known[known.scores >= CONFIDENT].suppressed()
     columns, rows = (found.boxes[:, :2] // LATTICE).astype(int).clip(0, np.array(heat.shape[::-1]) - 1).T
-    narrow = ((heat[rows, columns] >= 0) & (heat[rows, columns] < MARGIN * level)).sum()
-    allowed = (1 - recall) * len(found)
+    margin = 1 if "gates" in model.scores else MARGIN  # A scout fitted to the user's images is left none.
+    narrow = ((heat[rows, columns] >= 0) & (heat[rows, columns] < margin * level)).sum()
+    allowed = (1 - model.thresholds.recall) * len(found)
     return bool(missed > max(allowed, 1) or narrow >= max(NARROW * len(found), FEWEST_NARROW))
 
 

@@ -114,7 +114,7 @@ def every_tile(job: Job, oan: float | None = None) -> Outcome:
 
 def scouted(job: Job) -> Outcome:
     """Regions around the scout's active cells, then rounds of audit until no real loss shows."""
-    looker, scene, recall = job.looker, job.looker.scene, job.looker.model.manifest.thresholds.recall
+    looker, scene = job.looker, job.looker.scene
     stage = "Scanning" if looker.plans_by_block else "Scouting"
     visits = job.run(stage, [Task((block,), scout=True) for block in blocks(scene)])
     looks = _looks(visits)
@@ -143,7 +143,7 @@ def scouted(job: Job) -> Outcome:
         report = Audit(report.windows + len(near + uniform), report.missed + missed, report.lowered)
         if level == 0 or not sample.near:
             break
-        if not audit.is_real_loss(estimate, known, heat, level, recall):
+        if not audit.is_real_loss(estimate, known, heat, level, looker.model.manifest):
             if not audit.is_rich(near, known):
                 break
             earlier, admitted = earlier + lost, []

@@ -79,7 +79,7 @@ def fit_gates(
             manifest = _trained(model, corpus, folder, effort, log)
             manifest = _calibrated(manifest, folder, corpus, recall)
             # The mosaic is a scene, which no model should scale as if it were one of its own pictures.
-            write_manifest(manifest.model_copy(update={"resize": None}), folder)
+            write_manifest(manifest.model_copy(update={"resize": None, "scores": {"gates": {}}}), folder)
             gated = load(**model.function, scout=folder) if model.function else load(folder, effort.device)
             log("Trying the gates")
             fresh_oan = manifest.thresholds.oan != model.manifest.thresholds.oan
