@@ -84,8 +84,8 @@ def fit(
         with torch.autocast(device.type, half, enabled=half is not None):
             terms = network(images.to(device, non_blocking=True), targets.to(device))
         values = torch.stack(list(terms.values()))
-        weights = [schedule.class_weight if name.startswith("class") else 1 for name in terms]
-        scaler.scale((values * values.new_tensor(weights)).sum()).backward()
+        weighted = [t * schedule.class_weight if name.startswith("class") else t for name, t in terms.items()]
+        scaler.scale(torch.stack(weighted).sum()).backward()
         losses.update(zip(terms, values.detach(), strict=True))
         return len(images), time.monotonic() - started
 
