@@ -5,9 +5,9 @@ import statistics
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.measure import Run, run_detect
 from benchmarks.scenes import NAMES, Benchmark, build, sought
+from skysift.datasets.loading import read_dataset
 from skysift.evaluation.gating import Share, kept, precision_recall
 from skysift.evaluation.scoring import score
-from skysift.formats.datasets import read_dataset
 from skysift.runtime.engine import cores
 
 COLUMNS = (

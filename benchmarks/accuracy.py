@@ -11,10 +11,10 @@ from benchmarks.errors import marked, sheet
 from benchmarks.intervals import mean_ap
 from benchmarks.measure import detect_all
 from benchmarks.scenes import GROUND, build
+from skysift.datasets.labels import Dataset, LabelledImage
+from skysift.datasets.loading import read_dataset
 from skysift.detections import Detections
 from skysift.evaluation.gating import Share, kept
-from skysift.formats.datasets import read_dataset
-from skysift.formats.labels import Dataset, LabelledImage
 from skysift.imagery import open_raster
 from skysift.runtime.model import Model
 from skysift.scan.pipeline import SCORING_FLOOR, Scanner

@@ -9,9 +9,9 @@ import numpy as np
 import skysift
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.scenes import Benchmark, build
+from skysift.datasets.labels import Dataset
+from skysift.datasets.loading import read_dataset
 from skysift.evaluation.gating import kept
-from skysift.formats.datasets import read_dataset
-from skysift.formats.labels import Dataset
 from skysift.imagery import open_raster
 from skysift.runtime.model import Model
 

@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 import skysift
+from skysift.datasets.labels import Dataset, LabelledImage
+from skysift.datasets.loading import read_dataset
 from skysift.evaluation.gating import precision_recall
-from skysift.formats.datasets import read_dataset
-from skysift.formats.labels import Dataset, LabelledImage
 from skysift.imagery import open_raster
 from skysift.runtime.model import Model
 

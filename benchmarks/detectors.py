@@ -12,7 +12,7 @@ import numpy as np
 import skysift
 from benchmarks.agreement import agreement, as_rows
 from benchmarks.arguments import header, parser_for, row
-from skysift.formats.datasets import read_dataset
+from skysift.datasets.loading import read_dataset
 from skysift.imagery import open_raster
 from skysift.nn.architectures import ARCHITECTURES
 from skysift.runtime.model import Model

@@ -10,10 +10,10 @@ import numpy as np
 import skysift
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.measure import detect_all
+from skysift.datasets.labels import LabelledImage
+from skysift.datasets.loading import read_dataset
 from skysift.detections import Detections
 from skysift.evaluation.gating import found
-from skysift.formats.datasets import read_dataset
-from skysift.formats.labels import LabelledImage
 from skysift.geometry import from_corners, iou
 from skysift.scan.pipeline import SCORING_FLOOR
 

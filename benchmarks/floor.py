@@ -8,7 +8,7 @@ from typing import Any
 import skysift
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.scenes import PIECE, build
-from skysift.formats.datasets import read_dataset
+from skysift.datasets.loading import read_dataset
 from skysift.imagery import open_raster
 from skysift.runtime.engine import cores
 from skysift.runtime.model import padded

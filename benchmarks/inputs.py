@@ -16,9 +16,9 @@ import skysift
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.measure import run_detect, timed
 from benchmarks.scenes import build
+from skysift.datasets.loading import read_dataset
 from skysift.detections import Detections
 from skysift.files import staging
-from skysift.formats.datasets import read_dataset
 from skysift.imagery import open_raster, read_scene
 from skysift.runtime.engine import cores
 

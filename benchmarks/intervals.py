@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skysift.datasets.labels import Dataset
 from skysift.detections import Detections
 from skysift.evaluation.matching import compare, verdicts
 from skysift.evaluation.scoring import Curve, average_precision, voc_choices
-from skysift.formats.labels import Dataset
 
 DRAWS = 1000
 

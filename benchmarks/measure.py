@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 import skysift
-from skysift.detections import Detections, Scene
-from skysift.formats.labels import Dataset
+from skysift.datasets.labels import Dataset
+from skysift.detections import Detections
+from skysift.geo.scene import Scene
 from skysift.geometry import from_corners
 from skysift.runtime.loading import ModelLike
 

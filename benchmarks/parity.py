@@ -11,8 +11,8 @@ import skysift
 from benchmarks.agreement import agreement, as_rows
 from benchmarks.arguments import parser_for
 from benchmarks.peers.seeded import seeded
-from skysift.formats.classes import DOTA_CLASSES
-from skysift.formats.datasets import read_dataset
+from skysift.datasets.classes import DOTA_CLASSES
+from skysift.datasets.loading import read_dataset
 from skysift.geometry import from_corners
 from skysift.imagery import open_raster
 from skysift.nn.network import Network

@@ -11,10 +11,10 @@ from benchmarks.arguments import header, parser_for, row
 from benchmarks.measure import Run, read_table, run_detect, timed
 from benchmarks.scenes import NAMES, Benchmark, build, cut_of, sought
 from benchmarks.video import build_clip
-from skysift.detections import Scene
+from skysift.datasets.labels import Dataset
+from skysift.datasets.loading import read_dataset
 from skysift.evaluation.gating import precision_recall
-from skysift.formats.datasets import read_dataset
-from skysift.formats.labels import Dataset
+from skysift.geo.scene import Scene
 from skysift.runtime.bundle import find_model
 from skysift.runtime.onnx_engine import runs_int8
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import rasterio
 
+from skysift.datasets.labels import Dataset, LabelledImage
+from skysift.datasets.loading import read_dataset
 from skysift.demo.scene import write_scene
 from skysift.files import staging
-from skysift.formats.datasets import read_dataset
-from skysift.formats.labels import Dataset, LabelledImage
 from skysift.geometry.tiling import window_starts
 from skysift.imagery import open_raster
 

@@ -11,10 +11,10 @@ import numpy as np
 from benchmarks.arguments import parser_for
 from benchmarks.measure import run_detect
 from benchmarks.scenes import Benchmark, build
+from skysift.datasets.labels import Dataset, labelled
+from skysift.datasets.loading import read_dataset
 from skysift.evaluation.gating import kept
 from skysift.files import atomic
-from skysift.formats.datasets import read_dataset
-from skysift.formats.labels import Dataset, labelled
 from skysift.imagery import open_raster
 from skysift.runtime.engine import cores
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from skysift.detections import Detections, Scene
-from skysift.formats.labels import Dataset, LabelledImage
+from skysift.datasets.labels import Dataset, LabelledImage
+from skysift.detections import Detections
+from skysift.geo.scene import Scene
 from skysift.geometry import to_corners
 
 CLASSES = ("car", "ship")

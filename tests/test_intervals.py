@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from benchmarks.intervals import mean_ap
-from skysift.detections import Detections, Scene
+from skysift.datasets.labels import Dataset, labelled
+from skysift.detections import Detections
 from skysift.evaluation.scoring import score
-from skysift.formats.labels import Dataset, labelled
+from skysift.geo.scene import Scene
 from skysift.geometry import to_corners
 
 

@@ -8,8 +8,9 @@ from PIL import Image
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
 import skysift
+from skysift.geo import georef
 from skysift.geometry import from_corners, iou
-from skysift.imagery import georef, open_raster
+from skysift.imagery import open_raster
 
 GSD, CRS = 0.25, "EPSG:32633"
 PLACE = rasterio.Affine(GSD, 0, 500_000, 0, -GSD, 6_650_000)  # At 60 degrees north.

@@ -14,9 +14,9 @@ from benchmarks.intervals import mean_ap
 from benchmarks.measure import detect_all
 from benchmarks.scenes import build, cut_of
 from skysift.api.evaluation import timed_tiles
+from skysift.datasets.labels import Dataset
+from skysift.datasets.loading import read_dataset
 from skysift.evaluation.gating import Tile, TradeOff, trade_off
-from skysift.formats.datasets import read_dataset
-from skysift.formats.labels import Dataset
 from skysift.imagery import open_raster
 from skysift.nn.grids import STRIDE
 from skysift.nn.network import Network
@@ -24,8 +24,8 @@ from skysift.runtime.model import Model, padded
 from skysift.runtime.torch_engine import load_network
 from skysift.scan.pipeline import SCORING_FLOOR
 from skysift.training.config import build_config
-from skysift.training.corpus import Corpus, load_corpus, scratch_spool
-from skysift.training.oan_fitting import fit_oan
+from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
+from skysift.training.gates.oan_fitting import fit_oan
 
 PARTS = ("training", "sweep", "heads")
 HEADS = {

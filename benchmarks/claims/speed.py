@@ -14,7 +14,7 @@ from skysift.nn.network import Network
 from skysift.runtime.bundle import Manifest, Thresholds
 from skysift.runtime.model import Model
 from skysift.runtime.onnx_engine import OnnxEngine
-from skysift.training.export import export
+from skysift.training.export.graphs import export
 
 ARCHS = ("retinanet-o", "s2anet", "faster-rcnn-o", "roi-transformer", "oriented-rcnn")
 SKIPPED = (0.35, 0.75)

@@ -10,16 +10,16 @@ from benchmarks.arguments import header, row
 from benchmarks.claims.runs import RECIPES, parser_with_runs, trained
 from benchmarks.intervals import mean_ap
 from benchmarks.measure import detect_all
+from skysift.datasets.loading import read_dataset
 from skysift.evaluation.scoring import score
-from skysift.formats.datasets import read_dataset
 from skysift.runtime.bundle import DEFAULT_MODEL, read_manifest
 from skysift.runtime.torch_engine import load_network
 from skysift.scan.pipeline import SCORING_FLOOR
 from skysift.training.config import build_config
-from skysift.training.corpus import load_corpus, scratch_spool
+from skysift.training.data.corpus import load_corpus, scratch_spool
+from skysift.training.data.sampling import Source
 from skysift.training.ranks import ALONE
 from skysift.training.run import intake, source
-from skysift.training.sampling import Source
 
 ROWS = {
     "atss-maxiou": ("ATSS, then Max-IoU", 89.44),

@@ -9,8 +9,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from skysift.datasets.classes import DOTA_CLASSES
 from skysift.demo.scene import draw_scene
-from skysift.formats.classes import DOTA_CLASSES
 
 SPLITS = {"train": (range(1000, 1040), 1), "calib": (range(2000, 2002), 0)}
 """Seeds, none of which the demo or the tests use, and sites per scene. With no object in calib, no drawn one

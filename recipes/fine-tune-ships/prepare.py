@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from skysift.datasets.loading import read_dataset
 from skysift.demo.scene import write_scene
-from skysift.formats.datasets import read_dataset
-from skysift.imagery import georef, open_raster, read_scene
+from skysift.geo import georef
+from skysift.imagery import open_raster, read_scene
 
 SHIPS = 200
 GSD = 0.8

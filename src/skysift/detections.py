@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from skysift.geo.scene import Scene
 from skysift.geometry import to_corners
 
 
 @dataclass(frozen=True)
-class Scene:
-    """The image that boxes lie on. Pixel (0, 0) is the top-left corner of the upright picture."""
+class Provenance:
+    """What made a result. It travels with the outputs."""
 
-    name: str
-    """What outputs call the image; unique within a run."""
-    width: int
-    height: int
-    path: Path | str | None = None
-    """The file or URL; None for an array."""
-    crs: str | None = None
-    """WKT, or None when the image is not georeferenced."""
-    transform: tuple[float, float, float, float, float, float] | None = None
-    """(a, b, c, d, e, f): map x = a * column + b * row + c, map y = d * column + e * row + f."""
-    frame: int | None = None
-    """In a video, the frame's number, from 0."""
-    time: float | None = None
-    """In a video, the seconds since its first frame."""
+    version: str
+    """skysift's."""
+    model: str
+    terms: str
+    """What the model may be used for."""
+    classes: tuple[str, ...]
+    """Those that were sought."""
+    min_score: float
 
 
 @dataclass(frozen=True)
@@ -83,6 +77,9 @@ class Detections:
     headed: bool = False
     """Whether each angle is a heading, from 0 to 2 pi: the object faces along it, and its nose is the side
     from the second corner to the third."""
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    """Further (N,) values by name, such as `id`: integers, floats (NaN for none), booleans or text."""
+    provenance: Provenance | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -90,9 +87,14 @@ class Detections:
     def __getitem__(self, index: Any) -> Detections:
         rows = np.atleast_1d(np.arange(len(self))[index])
         sheared = None if self.sheared is None else self.sheared[rows]
-        return replace(
-            self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows], sheared=sheared
-        )
+        fields: dict[str, Any] = {name: getattr(self, name)[rows] for name in ("boxes", "scores", "labels")}
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(self, **fields, sheared=sheared, columns=columns)
+
+    def with_columns(self, **columns: Any) -> Detections:
+        """A copy with these columns added or replaced. Each is a value for every box, or one for all."""
+        filled = {name: np.broadcast_to(values, len(self)).copy() for name, values in columns.items()}
+        return replace(self, columns=self.columns | filled)
 
     def __repr__(self) -> str:
         return f"Detections({self.scene.name!r}, {self.counts()})"

@@ -19,3 +19,13 @@ def first_problem(error: Any) -> str:
     problem = error.errors()[0]
     where = ".".join(map(str, problem["loc"]))
     return (f"{where}: " if where else "") + problem["msg"].removeprefix("Value error, ")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(items: Iterable[object], limit: int = 3) -> str:
+    """The first few items and a count of the rest, for a message."""
+    words = [str(item) for item in items]
+    return ", ".join(words[:limit]) + (f" and {len(words) - limit} more" if len(words) > limit else "")

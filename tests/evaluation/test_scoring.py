@@ -7,10 +7,10 @@ import shapely
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from skysift.datasets.formats.task_files import pool, read_results
+from skysift.datasets.loading import read_dataset
 from skysift.errors import SkysiftError
 from skysift.evaluation.scoring import score
-from skysift.formats.datasets import read_dataset
-from skysift.formats.task_files import pool, read_results
 from tests.boxes import CLASSES, dataset, detections, labelled, squares, unpack_devkit
 
 

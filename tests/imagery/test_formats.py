@@ -11,7 +11,8 @@ from rasterio.io import MemoryFile
 from rasterio.vrt import WarpedVRT
 
 from skysift.errors import SkysiftError
-from skysift.imagery import describe_raster, georef, image_size, open_raster, picture, read_scene
+from skysift.geo import georef
+from skysift.imagery import describe_raster, image_size, open_raster, picture, read_scene
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::PendingDeprecationWarning")
 

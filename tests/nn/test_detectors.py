@@ -15,7 +15,7 @@ from skysift.runtime.model import Model
 from skysift.runtime.onnx_engine import OnnxEngine
 from skysift.runtime.torch_engine import TorchEngine
 from skysift.scan.pipeline import GATES
-from skysift.training.export import export
+from skysift.training.export.graphs import export
 from tests.nn.test_network import parameters, targets_of
 
 TINY = {"name": "test_resnet"}

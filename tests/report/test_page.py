@@ -17,10 +17,11 @@ from playwright.sync_api import sync_playwright
 from pyproj import Transformer
 
 import skysift
-from skysift.detections import Audit, Detections, ScanReport, Scene
+from skysift.detections import Audit, Detections, ScanReport
 from skysift.errors import SkysiftError
-from skysift.formats.features import colour
+from skysift.geo.scene import Scene
 from skysift.imagery import open_raster, read_scene
+from skysift.outputs.features import colour
 from skysift.report import mosaic, page
 
 HOSTILE = "</script><img src=x onerror=window.hacked=1><!--$data"

@@ -4,10 +4,11 @@ import cv2
 import numpy as np
 import pytest
 
-from skysift.detections import ScanReport, Scene
+from skysift.detections import ScanReport
 from skysift.errors import SkysiftError
-from skysift.formats.features import colour
+from skysift.geo.scene import Scene
 from skysift.imagery import open_raster
+from skysift.outputs.features import colour
 from skysift.report import picture
 from tests.boxes import detections, squares
 

@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 
 import skysift
 from skysift.demo.scene import write_scene
+from skysift.geo import georef
 from skysift.geometry import iou
-from skysift.imagery import georef, read_scene
+from skysift.imagery import read_scene
 from skysift.runtime.candidates import NOTHING, Candidates
 from skysift.runtime.model import Model
 from skysift.scan import gates
 from skysift.scan.audit import count_lost
-from skysift.scan.looks import Look
+from skysift.scan.inference import Look
 from skysift.scan.plan import MARGIN, MAX_SIDE, plan
 from skysift.scan.windows import LATTICE, Window
 from tests.scan.paint import paint, paint_model

@@ -7,7 +7,7 @@ import skysift
 from skysift.geometry import iou
 from skysift.runtime.candidates import Candidates
 from skysift.runtime.model import Model
-from skysift.scan.looks import Look
+from skysift.scan.inference import Look
 from skysift.scan.stitch import stitch
 from skysift.scan.windows import Window, blocks, coverage, tiles
 from tests.scan.paint import PaintEngine, paint, paint_model

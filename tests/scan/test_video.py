@@ -8,7 +8,7 @@ import pytest
 
 import skysift
 from skysift.errors import SkysiftError
-from skysift.formats.features import colour
+from skysift.outputs.features import colour
 from skysift.scan import audit
 from tests.clips import noisy, packet_spans, read_clip, write_clip
 from tests.scan.paint import paint, paint_model

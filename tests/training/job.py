@@ -47,7 +47,7 @@ def work(data, folder):
     from skysift.nn.network import Network
     from skysift.training import run
     from skysift.training.config import Schedule, build_config
-    from skysift.training.corpus import load_corpus
+    from skysift.training.data.corpus import load_corpus
     from skysift.training.loop import fit
     from skysift.training.ranks import ALONE, join
 

@@ -10,8 +10,8 @@ from safetensors.torch import load_file
 
 import skysift
 from skysift.training.config import Schedule
+from skysift.training.data.sampling import check_shareable
 from skysift.training.ranks import Ranks
-from skysift.training.sampling import check_shareable
 
 JOB = Path(__file__).with_name("job.py")
 

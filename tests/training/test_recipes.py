@@ -7,7 +7,7 @@ from skysift.nn.architectures import ARCHITECTURES
 from skysift.nn.network import Network
 from skysift.training import run
 from skysift.training.config import build_config
-from skysift.training.corpus import load_corpus
+from skysift.training.data.corpus import load_corpus
 from skysift.training.loop import fit
 from skysift.training.optimiser import rate
 from skysift.training.ranks import ALONE

@@ -6,8 +6,8 @@ import pytest
 from skysift import SkysiftError
 from skysift.evaluation.scoring import Curve, Scores
 from skysift.runtime.bundle import find_model, read_manifest
-from skysift.training.calibration import best_min_score, passing_score, scout_thresholds
 from skysift.training.config import build_config
+from skysift.training.gates.calibration import best_min_score, passing_score, scout_thresholds
 
 
 @pytest.mark.parametrize(

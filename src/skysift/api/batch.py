@@ -8,8 +8,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from skysift.detections import Detections, Scene
+from skysift.detections import Detections
 from skysift.errors import SkysiftError
+from skysift.geo.scene import Scene
 from skysift.imagery import Raster, open_raster
 from skysift.imagery.inputs import is_url
 from skysift.scan import identity
@@ -20,7 +21,7 @@ from skysift.scan.tasks import Halt
 from skysift.scan.workers import in_order
 
 if TYPE_CHECKING:
-    from skysift.imagery.area import Area
+    from skysift.geo.area import Area
     from skysift.scan.cluster.pool import Pool
 
 SMALL = 4096**2
@@ -94,7 +95,7 @@ class Batch:
     def area(self, scene: Scene) -> "Area | None":
         if self.aoi is None:
             return None
-        from skysift.formats.areas import read_area
+        from skysift.geo.aoi import read_area
 
         return read_area(self.aoi, scene)
 

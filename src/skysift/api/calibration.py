@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from skysift.datasets.layout import BACKGROUND, find_parts
 from skysift.errors import SkysiftError
-from skysift.formats.layout import BACKGROUND, find_parts
 from skysift.imagery import IMAGE_SUFFIXES, find_images
 from skysift.imagery.inputs import is_url
 from skysift.runtime.bundle import DEFAULT_MODEL, Manifest, check_new_model
@@ -34,8 +34,8 @@ def calibrate(
     Otherwise, or with `refit`, a scout is fitted in `steps` or about `minutes`, whichever ends first. `bands`
     and `gsd` say how to read unlabelled images, as in `detect`.
     """
-    from skysift.training.calibration import recalibrate
-    from skysift.training.survey import Images
+    from skysift.training.gates.calibration import recalibrate
+    from skysift.training.gates.pseudo_labels import Images
 
     output, items = Path(output), [data] if isinstance(data, str | Path) else data
     if not 0 < recall < 1:
@@ -71,7 +71,7 @@ def calibrate(
     if not datasets and not sources:
         raise SkysiftError(f"there is no image in {', '.join(map(str, items))}")
     require_torch("fitting a scout")
-    from skysift.training.gate_fitting import Effort, fit_gates
+    from skysift.training.gates.gate_fitting import Effort, fit_gates
 
     effort = Effort(minutes or MINUTES, steps or STEPS, device)
     unlabelled = Images([source for _, source in find_images(sources)], bands, gsd)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from skysift.api.batch import Batch
 from skysift.api.detection import scanner
+from skysift.datasets.formats.task_files import Results, read_results
+from skysift.datasets.labels import Dataset, only_classes
+from skysift.datasets.loading import read_dataset, splits
 from skysift.detections import Detections
 from skysift.errors import SkysiftError, suggestion
 from skysift.evaluation.gating import Tile, TradeOff, deciles, trade_off
 from skysift.evaluation.scoring import METRICS, Scores, score
-from skysift.formats.datasets import read_dataset, splits
-from skysift.formats.labels import Dataset, only_classes
-from skysift.formats.task_files import Results, read_results
 from skysift.imagery import open_raster
 from skysift.nn.grids import STRIDE
 from skysift.runtime.bundle import DEFAULT_MODEL

@@ -34,7 +34,7 @@ def export(model: str | Path, output: str | Path) -> Manifest:
     require_torch("exporting")
     check_new_model(Path(output))
     from skysift.runtime.torch_engine import load_network
-    from skysift.training.export import export as write_graphs
+    from skysift.training.export.graphs import export as write_graphs
 
     source = find_model(model)
     manifest = read_manifest(source)

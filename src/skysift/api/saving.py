@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from skysift.detections import Detections, Scene
+from skysift.detections import Detections
 from skysift.errors import SkysiftError
-from skysift.formats.results import check_output, write_results
+from skysift.geo.scene import Scene
 from skysift.imagery import Raster, open_raster
+from skysift.outputs.results import check_output, write_results
 from skysift.report import picture
 
 PAGES = (".html", ".htm")

@@ -8,8 +8,8 @@ from pathlib import Path
 from skysift.api.detection import scanner
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
-from skysift.formats.results import check_output
 from skysift.imagery.video import Video
+from skysift.outputs.results import check_output
 from skysift.report.film import filming
 from skysift.runtime.bundle import DEFAULT_MODEL
 from skysift.runtime.model import Model

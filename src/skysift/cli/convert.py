@@ -12,6 +12,6 @@ def convert(
     format: Annotated[str, typer.Option("--format", "--to", metavar="dota|yolo-obb|coco|geojson")],
 ) -> None:
     """Write a dataset in another label format."""
-    from skysift.formats import conversion
+    from skysift.datasets import conversion
 
     typer.echo("\n".join([*conversion.convert(data, output, format), f"Wrote {output}"]))

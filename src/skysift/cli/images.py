@@ -13,9 +13,9 @@ from skysift.api.batch import Batch
 from skysift.api.saving import check_saveable, write
 from skysift.cli import options
 from skysift.cli.progress import progress_bar
-from skysift.errors import SkysiftError
+from skysift.errors import SkysiftError, plural
 from skysift.files import write_json
-from skysift.report.summary import describe, plural, summarise
+from skysift.report.summary import describe, summarise
 
 INTERRUPTED = 130
 CARRY_ON = "the same command carries on from its journal"

@@ -13,7 +13,7 @@ def info(
     ],
 ) -> None:
     """Describe an image, a dataset or a model. A dataset's faulty rows are listed, and fail the command."""
-    from skysift.formats.description import describe_dataset
+    from skysift.datasets.description import describe_dataset
     from skysift.imagery import IMAGE_SUFFIXES, describe_raster
     from skysift.imagery.inputs import VIDEO_SUFFIXES, is_url
     from skysift.runtime.bundle import MANIFEST, SHIPPED, find_model, read_manifest

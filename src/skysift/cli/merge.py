@@ -12,7 +12,7 @@ def merge(
     iou: Annotated[float, typer.Option(help="Boxes that overlap more than this are one object.")] = 0.1,
 ) -> None:
     """Join results on patches into results on whole images."""
-    from skysift.formats.task_files import merge_results
+    from skysift.datasets.formats.task_files import merge_results
 
     counts = merge_results(results, output, iou)
     for name, count in counts.items():

@@ -9,7 +9,7 @@ import typer
 from skysift.errors import SkysiftError
 
 if TYPE_CHECKING:
-    from skysift.detections import Scene
+    from skysift.geo.scene import Scene
 
 Device = Annotated[
     str,
@@ -41,7 +41,7 @@ def numbers(text: str, kind: type, option: str, example: str) -> tuple:
 
 
 def check_stats(stats: Path | None, scenes: Sequence["Scene"], inputs: Sequence[Path]) -> None:
-    from skysift.formats.results import check_output
+    from skysift.outputs.results import check_output
 
     if stats:
         if stats.suffix.lower() != ".json":

@@ -16,7 +16,7 @@ def split(
     rates: Annotated[str, typer.Option(metavar="A,B", help="Scale each image by each of these first.")] = "1",
 ) -> None:
     """Cut a dataset into patches, named as the DOTA devkit names them."""
-    from skysift.formats.patches import split_dataset
+    from skysift.datasets.patches import split_dataset
 
     notes = split_dataset(data, output, size, overlap, options.numbers(rates, float, "--rates", "0.5,1,1.5"))
     typer.echo("\n".join([*notes, f"Wrote {output}"]))

@@ -10,12 +10,11 @@ import typer
 
 from skysift.api.saving import picture_paths
 from skysift.cli import options
-from skysift.errors import SkysiftError
+from skysift.errors import SkysiftError, plural
 from skysift.files import write_json
-from skysift.formats.results import check_output
-from skysift.formats.table import open_csv
 from skysift.imagery.inputs import IMAGE_SUFFIXES, expand, find_videos, is_video, shown
-from skysift.report.summary import plural
+from skysift.outputs.results import check_output
+from skysift.outputs.table import open_csv
 from skysift.report.tally import Tally, describe_videos
 from skysift.scan.pipeline import Scanner
 

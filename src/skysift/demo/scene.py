@@ -6,10 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from skysift.datasets.labels import LabelledImage, labelled
 from skysift.demo.brush import Brush
 from skysift.demo.sites import RADIUS, SITES
 from skysift.files import atomic
-from skysift.formats.labels import LabelledImage, labelled
 from skysift.geometry import to_corners
 
 GSD = 0.25

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from skysift.datasets.formats.task_files import Results, pool, suppress
+from skysift.datasets.labels import Dataset, LabelledImage
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
 from skysift.evaluation.matching import Comparison, assign, by_centre, by_overlap, compare, verdicts
 from skysift.evaluation.scoring import score
-from skysift.formats.labels import Dataset, LabelledImage
-from skysift.formats.quads import bounds
-from skysift.formats.task_files import Results, pool, suppress
 from skysift.geometry import overlapping_pairs
+from skysift.geometry.quads import bounds
 
 LONE_GAP = 128
 """Pixels of clear ground around a lone object: a gate's 64 px cell and its 64 px margin."""

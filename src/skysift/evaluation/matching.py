@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skysift.datasets.formats.task_files import Results, class_key, image_id, pool
+from skysift.datasets.labels import Dataset
 from skysift.detections import Detections
-from skysift.formats.labels import Dataset
-from skysift.formats.quads import area, bounds, shared_area
-from skysift.formats.task_files import Results, class_key, image_id, pool
 from skysift.geometry import contains, from_corners, overlapping_pairs
+from skysift.geometry.quads import area, bounds, shared_area
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from skysift.datasets.formats.task_files import Results
+from skysift.datasets.labels import Dataset
 from skysift.detections import Detections
-from skysift.errors import SkysiftError
+from skysift.errors import SkysiftError, some
 from skysift.evaluation.matching import Comparison, assign, by_overlap, compare, verdicts
-from skysift.formats.labels import Dataset
-from skysift.formats.reading import some
-from skysift.formats.task_files import Results
 
 METRICS = ("voc07", "voc12", "coco")
 

@@ -3,9 +3,10 @@
 from contextlib import closing
 from pathlib import Path
 
-from skysift.imagery import georef
+from skysift.geo import georef
 from skysift.imagery.inputs import is_video
-from skysift.imagery.opening import locate, open_source
+from skysift.imagery.locating import locate
+from skysift.imagery.opening import open_source
 from skysift.imagery.source import truncated
 
 _FORMATS = {"GTiff": "TIFF", "JP2OpenJPEG": "JPEG 2000", "WEBP": "WebP"}

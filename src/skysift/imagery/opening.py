@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from skysift.detections import Scene
 from skysift.errors import SkysiftError
-from skysift.imagery import georef
+from skysift.geo.scene import Scene
 from skysift.imagery.array import Array
+from skysift.imagery.bands import Style, choose_style
 from skysift.imagery.chunks import Chunks, Strips, Tiles
-from skysift.imagery.inputs import is_url, shown, stem
+from skysift.imagery.inputs import is_url
 from skysift.imagery.layer import Layer
-from skysift.imagery.orientation import Upright, upright_size, upright_transform
+from skysift.imagery.locating import locate
+from skysift.imagery.orientation import Upright, upright_size
 from skysift.imagery.painting import SOLID, Collared, Painted
 from skysift.imagery.picture import Picture, has_sidecar
 from skysift.imagery.raster import Raster
 from skysift.imagery.signature import PICTURES, driver_of
 from skysift.imagery.source import Header, Source
-from skysift.imagery.style import Style, choose_style
 
 MIN_CHUNK = 256
 
@@ -91,20 +91,6 @@ def open_source(source: Any) -> Source:
         picture.header, crs=known.crs, transform=known.transform, notes=known.notes, nodata=nodata
     )
     return picture
-
-
-def locate(
-    source: Any, header: Header, name: str | None = None
-) -> tuple[Scene, tuple[float, float] | None, tuple[str, ...]]:
-    """The scene, its metres per pixel along x and y, and notes on its georeferencing."""
-    given = os.fspath(source) if isinstance(source, str | os.PathLike) else getattr(source, "name", "")
-    path = shown(given) if is_url(given) else Path(given) if os.path.isfile(given) else None  # noqa: PTH113
-    name = name or (stem(path) if path else "image")
-    scene = Scene(name, *upright_size(header), path, header.crs, upright_transform(header))
-    try:
-        return scene, georef.pixel_size(scene), header.notes
-    except SkysiftError as error:
-        return replace(scene, crs=None, transform=None), None, (f"{error}. Results are in pixels only.",)
 
 
 def _layer(source: Source, style: Style, full: Header, resources: ExitStack) -> Layer:

@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
+from skysift.geo.placement import Transform
 from skysift.imagery.layer import Layer, Pixels, Stage
-from skysift.imagery.source import Header, Transform
+from skysift.imagery.source import Header
 
 
 def _moves(orientation: int) -> tuple[bool, bool, bool]:

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
+from skysift.imagery.bands import Style, both, validity
 from skysift.imagery.layer import Canvas, Layer, Pixels, Stage, blank, masked
 from skysift.imagery.source import Source
-from skysift.imagery.style import Style, both, validity
 
 SOLID = 129
 """The side of the smallest square of a nodata colour that is not taken for a roof or a shadow."""

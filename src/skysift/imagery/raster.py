@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from skysift.detections import Scene
+from skysift.geo.scene import Scene
 from skysift.imagery.chunks import Strips
 from skysift.imagery.layer import Layer, Pixels, Stage
 from skysift.imagery.resampling import Axis, Resampled

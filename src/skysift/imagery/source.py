@@ -11,13 +11,12 @@ from threading import RLock
 import numpy as np
 
 from skysift.errors import SkysiftError
+from skysift.geo.placement import Transform
 from skysift.imagery.layer import Window
 
 MAX_SIDE = 1_000_000
 MAX_PIXELS = 100 * 10**9
 COLOURS = ("red", "green", "blue")
-
-Transform = tuple[float, float, float, float, float, float]
 
 _warning_filters = RLock()
 

@@ -11,8 +11,8 @@ import av
 import numpy as np
 from av.stream import Disposition
 
-from skysift.detections import Scene
 from skysift.errors import SkysiftError
+from skysift.geo.scene import Scene
 from skysift.imagery.containers import is_cut_short, lacks_index
 from skysift.imagery.inputs import is_url, shown
 from skysift.imagery.orientation import turned

@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc
 
-from skysift.detections import Detections, Scene
+from skysift.detections import Detections
 from skysift.errors import SkysiftError
 from skysift.files import atomic
+from skysift.geo.scene import Scene
 from skysift.report.picture import mark_frame
 
 TICK = Fraction(1, 90_000)

@@ -13,7 +13,8 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from skysift.detections import Detections, Scene
+from skysift.detections import Detections
+from skysift.geo.scene import Scene
 from skysift.imagery import Raster
 from skysift.imagery.layer import Pixels, Window, pieces
 from skysift.runtime.engine import cores

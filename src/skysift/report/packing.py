@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from skysift.detections import Detections
-from skysift.formats.features import georeferenced
-from skysift.imagery import georef
+from skysift.geo import georef
+from skysift.outputs.features import georeferenced
 
 HEAT_CELLS = 2_000_000
 """Of all the heat maps together."""

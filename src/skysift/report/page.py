@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from skysift.detections import Detections, Scene
-from skysift.errors import SkysiftError
+from skysift.detections import Detections
+from skysift.errors import SkysiftError, plural
 from skysift.files import atomic
-from skysift.formats.features import colour, georeferenced
-from skysift.imagery import georef
+from skysift.geo import georef
+from skysift.geo.scene import Scene
+from skysift.outputs.features import colour, georeferenced
 from skysift.report import mosaic, packing
-from skysift.report.summary import describe, plural, summarise
+from skysift.report.summary import describe, summarise
 
 MAX_BYTES = 30_000_000
 MAX_SCENES = 1_000

@@ -10,10 +10,10 @@ import numpy as np
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
 from skysift.files import atomic
-from skysift.formats.features import colour
 from skysift.geometry import hulls, to_corners
 from skysift.imagery.layer import Window, pieces
 from skysift.imagery.raster import Raster
+from skysift.outputs.features import colour
 from skysift.runtime.engine import cores
 from skysift.scan.workers import in_order
 

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from skysift.detections import Detections
+from skysift.errors import plural
 
 
 def summarise(found: Sequence[Detections], failures: Sequence[str], seconds: float | None) -> dict[str, Any]:
@@ -73,7 +74,3 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"It lowered the scout's thresholds {plural(audit['lowered'], 'time')} and scanned more"
     if summary["failures"]:
         yield f"{plural(len(summary['failures']), 'image')} could not be scanned; see the errors above"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

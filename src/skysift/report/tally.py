@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from skysift.detections import Detections
-from skysift.report.summary import describe, plural, summarise
+from skysift.errors import plural
+from skysift.report.summary import describe, summarise
 
 
 class Tally:

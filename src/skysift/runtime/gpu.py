@@ -11,9 +11,9 @@ from skysift.nn.backbone import Backbone
 from skysift.nn.fpn import FPN
 from skysift.nn.layers import Branch
 from skysift.nn.network import Network
+from skysift.runtime.batching import GatheringModel
 from skysift.runtime.bundle import Manifest
 from skysift.runtime.engine import cores
-from skysift.runtime.gathering import GatheringModel
 from skysift.runtime.origin import Origin
 from skysift.runtime.replay import CudaRecorder, Recorder, Replayer
 from skysift.runtime.torch_engine import TorchEngine

@@ -8,7 +8,7 @@ import numpy as np
 from skysift.geometry import hulls, overlapping_pairs, paired_iou
 from skysift.runtime.bundle import Manifest
 from skysift.runtime.candidates import NMS_IOU, Candidates
-from skysift.scan.looks import Look
+from skysift.scan.inference import Look
 from skysift.scan.windows import LATTICE, Window
 
 SIDE = 224

@@ -13,7 +13,7 @@ from skysift.detections import Audit
 from skysift.runtime.candidates import Candidates
 from skysift.runtime.engine import cores
 from skysift.scan import audit
-from skysift.scan.looks import Look, Looker
+from skysift.scan.inference import Look, Looker
 from skysift.scan.plan import MAX_MARGIN
 from skysift.scan.rounding import grown, rounded
 from skysift.scan.scouting import NO_GROUND, interest
@@ -22,7 +22,7 @@ from skysift.scan.windows import LATTICE, Window, blocks, coverage
 from skysift.scan.workers import in_order
 
 if TYPE_CHECKING:
-    from skysift.imagery.area import Area
+    from skysift.geo.area import Area
 
 Progress = Callable[[str, int, int], None]
 """Told the stage's name, and how many of its tasks are done out of how many."""

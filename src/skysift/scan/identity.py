@@ -14,7 +14,7 @@ from skysift.imagery.signature import driver_of
 from skysift.scan.pipeline import Scanner
 
 if TYPE_CHECKING:
-    from skysift.imagery.area import Area
+    from skysift.geo.area import Area
 
 PACKAGES = ("geometry", "imagery", "nn", "runtime", "scan")
 """The parts of skysift that a task's answer depends on."""

@@ -22,7 +22,7 @@ from skysift.errors import SkysiftError
 from skysift.runtime.candidates import Candidates
 from skysift.scan.gates import Crew, Job
 from skysift.scan.identity import digest
-from skysift.scan.looks import Look
+from skysift.scan.inference import Look
 from skysift.scan.tasks import Answer, Halt, Task
 from skysift.scan.windows import Window, as_array
 

@@ -15,14 +15,14 @@ from skysift.imagery import Raster
 from skysift.runtime.candidates import Candidates
 from skysift.runtime.model import Model
 from skysift.scan.gates import Crew, Job, Progress, every_tile, scouted
-from skysift.scan.looks import Look, Looker
+from skysift.scan.inference import Look, Looker
 from skysift.scan.resolution import MAX_WHOLE, choose_sizing
 from skysift.scan.rounding import grown
 from skysift.scan.stitch import objects
 from skysift.scan.windows import Window, around, as_array, coverage, covered_share
 
 if TYPE_CHECKING:
-    from skysift.imagery.area import Area
+    from skysift.geo.area import Area
 
 GATES = ("scout", "oan", "off")
 SCORING_FLOOR = 0.05

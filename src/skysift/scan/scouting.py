@@ -6,7 +6,7 @@ import numpy as np
 from skysift.imagery import Pixels
 from skysift.nn.grids import SCOUT_CELL, SCOUT_SHRINK
 from skysift.runtime.model import padded
-from skysift.scan.looks import Looker, Patch, data_bounds
+from skysift.scan.inference import Looker, Patch, data_bounds
 from skysift.scan.windows import Window, coverage
 
 HALO = 32

@@ -11,7 +11,7 @@ import numpy as np
 
 from skysift.geometry import hulls, intersection, overlapping_pairs, paired_iou
 from skysift.runtime.candidates import RIVAL_IOU, Candidates
-from skysift.scan.looks import Look, Looker
+from skysift.scan.inference import Look, Looker
 from skysift.scan.windows import Window, around, as_array
 
 CONTEXT = 32

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skysift.errors import SkysiftError
-from skysift.scan.looks import Look
+from skysift.scan.inference import Look
 from skysift.scan.windows import Window
 
 

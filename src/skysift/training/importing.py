@@ -11,15 +11,15 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor
 
+from skysift.datasets.classes import DOTA_CLASSES
 from skysift.errors import SkysiftError, first_problem
 from skysift.files import staging
-from skysift.formats.classes import DOTA_CLASSES
 from skysift.nn.architectures import overlaid
 from skysift.nn.config import NetworkConfig
 from skysift.nn.grids import MEAN, STD
 from skysift.nn.network import Network
 from skysift.runtime.bundle import Manifest, Thresholds, write_manifest
-from skysift.training.export import export
+from skysift.training.export.graphs import export
 from skysift.training.mmrotate import settings
 from skysift.training.mmrotate.weights import CLASS_LAYERS, fill
 

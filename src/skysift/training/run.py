@@ -20,15 +20,15 @@ from skysift.runtime.bundle import Manifest, Thresholds, check_new_model, find_m
 from skysift.runtime.model import Model
 from skysift.runtime.torch_engine import TorchEngine, load_network, pick_device
 from skysift.training import checkpoint, curves
-from skysift.training.calibration import LOWEST, calibrate_folder
 from skysift.training.config import TrainConfig, build_config
-from skysift.training.corpus import Corpus, load_corpus, scratch_spool
-from skysift.training.export import export
+from skysift.training.data.chips import Intake, in_parts
+from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
+from skysift.training.data.sampling import Batches, Source, check_shareable
+from skysift.training.data.tiles import Tiles
+from skysift.training.export.graphs import export
+from skysift.training.gates.calibration import LOWEST, calibrate_folder
 from skysift.training.loop import Fitted, fit
-from skysift.training.plots import Intake, in_parts
 from skysift.training.ranks import Ranks, join
-from skysift.training.sampling import Batches, Source, check_shareable
-from skysift.training.tiles import Tiles
 from skysift.training.validation import detect_plots
 
 STAND_INS = 300

@@ -9,8 +9,8 @@ from skysift.imagery import open_raster
 from skysift.runtime.model import Model
 from skysift.scan.pipeline import SCORING_FLOOR, Scanner
 from skysift.scan.workers import in_order
-from skysift.training.corpus import Corpus
-from skysift.training.plots import Plot
+from skysift.training.data.chips import Plot
+from skysift.training.data.corpus import Corpus
 
 
 def detect_plots(model: Model, corpus: Corpus, plots: Sequence[Plot]) -> list[Detections]:

@@ -1,0 +1,1 @@
+"""Labelled datasets: their layouts, reading, conversion and splitting."""

@@ -1,0 +1,62 @@
+"""Reading a dataset in any supported format."""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from skysift.datasets.labels import Dataset, labelled
+from skysift.datasets.layout import BACKGROUND, find_parts
+from skysift.datasets.reading import Part, Report, image_names, refuse
+from skysift.errors import SkysiftError
+
+_MODULES = {
+    "dota": "dota",
+    "yolo-obb": "yolo",
+    "coco": "coco",
+    "geojson": "vector",
+    "hrsc2016": "hrsc",
+    "rolabelimg": "rolabelimg",
+    "ucas-aod": "ucas_aod",
+    "tt100k": "tt100k",
+    "okutama": "okutama",
+}
+"""The module that reads each format. It is imported on first use, with the libraries that it needs."""
+
+
+def splits(path: Path | str) -> tuple[str, ...]:
+    """Which of train, calib, val and test the dataset holds; none if it is itself one split."""
+    return tuple(filter(None, find_parts(Path(path))))
+
+
+def read_dataset(path: Path | str, split: str | None = None) -> Dataset:
+    """One split of the dataset at `path`, whose format is recognised from its layout.
+
+    `split` may be left out where there is only one.
+    """
+    parts = find_parts(Path(path))
+    if split is None and len(parts) > 1:
+        raise SkysiftError(f"{path} holds several splits ({', '.join(parts)}); choose one")
+    if split is not None and split not in parts:
+        held = "it is not divided into splits" if "" in parts else f"it has {', '.join(parts)}"
+        raise SkysiftError(f"{path} has no labelled {split} split; {held}")
+    return read_part(parts[split or next(iter(parts))])
+
+
+def read_splits(path: Path | str, unlabelled: bool = False) -> dict[str, Dataset]:
+    """Every split by name; '' for a dataset that has none.
+
+    With `unlabelled`, a split whose labels are withheld, such as DOTA's test split, comes without classes.
+    """
+    return {split: read_part(part) for split, part in find_parts(Path(path), unlabelled).items()}
+
+
+def format_module(format: str) -> ModuleType:
+    return import_module(f"skysift.datasets.formats.{_MODULES[format]}")
+
+
+def read_part(part: Part, report: Report = refuse) -> Dataset:
+    if part.format == BACKGROUND:
+        images = tuple(labelled(name, image) for image, name in image_names(part.images).items())
+        return Dataset(part.folder, images, (), part.notes)
+    dataset: Dataset = format_module(part.format).read(part, report)
+    return dataset

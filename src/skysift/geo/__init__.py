@@ -1,0 +1,1 @@
+"""Where pixels lie on the ground: placements, cameras, areas and vector layers."""

@@ -1,0 +1,1 @@
+"""One stream for images and video: sources, the scan, stages and sinks."""

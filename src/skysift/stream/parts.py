@@ -1,0 +1,93 @@
+"""What flows through a run, and the shapes of its parts.
+
+    sources -> scan -> stages -> sinks
+
+A source yields pictures. The scan makes a `Result` of each. Stages rework the results, for instance to give
+the sightings of one object one number. Sinks write them as they come.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from skysift.detections import Detections, Provenance
+from skysift.geo.scene import Scene
+from skysift.imagery import Raster
+from skysift.stream.summary import Tally
+
+if TYPE_CHECKING:
+    from skysift.geo.aoi import AreaOfInterest
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """One image or frame. An image is read from its file again when it is opened; a frame holds its pixels,
+    so keep few frames."""
+
+    scene: Scene
+    open: Callable[[], Raster]
+    """The caller closes the raster."""
+    duration: float = 0
+    """For a frame, the seconds until the next one that is scanned."""
+
+
+class Result(NamedTuple):
+    found: Detections
+    """Every sighting in the picture."""
+    picture: Picture
+    best: np.ndarray | None = None
+    """(N,) which sightings stand for their objects: over a whole run, one for each. None means all."""
+
+    @property
+    def objects(self) -> Detections:
+        return self.found if self.best is None else self.found[self.best]
+
+
+class MapLayer(NamedTuple):
+    """Shapes that a stage adds to the map outputs beside the boxes, such as tracks."""
+
+    name: str
+    crs: str
+    shapes: np.ndarray
+    """(N,) shapely geometries."""
+    fields: dict[str, np.ndarray]
+    """(N,) numbers or text for each."""
+
+
+@dataclass(eq=False)
+class Run:
+    """What the parts of one run share. Stages add to it, and it is complete by the time that a sink ends."""
+
+    scenes: Sequence[Scene]
+    """Of each image, and of each video's first frame."""
+    provenance: Provenance | None = None
+    aoi: "AreaOfInterest | None" = None
+    sightings: bool = False
+    """Whether tables and map layers get a row for each sighting, rather than for each object."""
+    overwrite: bool = False
+    """Whether outputs may replace files that skysift did not write."""
+    failures: list[str] = field(default_factory=list)
+    """One line for each input that could not be scanned in full."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the summary: what was assumed or left out, and counts that a stage made."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Further fields for `--stats`, as plain values."""
+    layers: list[MapLayer] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+
+    def summary(self) -> dict[str, Any]:
+        """What `--stats` writes."""
+        return self.tally.summary(self)
+
+
+Stage = Callable[[Iterable[Result], Run], Iterator[Result]]
+"""It yields a result for each that it is given, in the same order, and holds back only what it must. A
+column that it adds goes on every result, empty ones too."""
+
+Add = Callable[[Result], None]
+Sink = Callable[[Path, Run], AbstractContextManager[Add]]
+"""Its file appears, whole, when the block ends without an error."""

@@ -1,0 +1,123 @@
+"""The closing summary of a run, added up as the results pass, as data and as text."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from skysift.errors import plural
+
+if TYPE_CHECKING:
+    from skysift.stream.parts import Result, Run
+
+MOST_AREAS = 12
+"""The text lists this many polygons of an area of interest. `--stats` and a GeoPackage have them all."""
+
+
+class Tally:
+    """Keeps one entry for each image or video, however many boxes or frames that has."""
+
+    def __init__(self) -> None:
+        self.seconds: float | None = None
+        """The whole run's, once it is known."""
+        self._counts: Counter[str] = Counter()
+        self._audit: Counter[str] = Counter()
+        self._inputs: dict[str, dict[str, Any]] = {}
+        self._pixels = self._scanned = 0.0
+        self._frames = self._sightings = 0
+
+    def add(self, result: "Result") -> None:
+        found, objects = result.found, result.objects
+        scene, report = found.scene, found.report
+        self._counts.update(objects.counts())
+        self._sightings += len(found)
+        self._pixels += scene.width * scene.height
+        entry = self._inputs.setdefault(
+            scene.name,
+            {"name": scene.name, "width": scene.width, "height": scene.height, "objects": 0}
+            | {"gate": report and report.gate, "scanned": 0.0, "seconds": 0.0, "notes": []},
+        )
+        entry["objects"] += len(found if scene.frame is None else objects)
+        if scene.frame is not None:
+            self._frames += 1
+            entry["frames"] = entry.get("frames", 0) + 1
+        if report:
+            self._audit.update(asdict(report.audit))
+            self._scanned += scene.width * scene.height * report.scanned
+            entry["scanned"] += (report.scanned - entry["scanned"]) / entry.get("frames", 1)
+            entry["seconds"] += report.seconds
+            entry["notes"] += [note for note in report.notes if note not in entry["notes"]]
+
+    def summary(self, run: "Run") -> dict[str, Any]:
+        return {
+            "objects": self._counts.total(),
+            "sightings": self._sightings,
+            "counts": dict(self._counts.most_common()),
+            "areas": {},
+            "megapixels": self._pixels / 1e6,
+            "scanned": self._scanned / max(self._pixels, 1),
+            "seconds": self.seconds,
+            "audit": dict(self._audit),
+            **({"frames": self._frames} if self._frames else {}),
+            "images": list(self._inputs.values()),
+            "notes": list(run.notes),
+            "failures": list(run.failures),
+            "skysift": run.provenance and asdict(run.provenance),
+            **run.facts,
+        }
+
+
+def describe(summary: Mapping[str, Any]) -> Iterator[str]:
+    inputs, frames, audit = summary["images"], summary.get("frames"), summary["audit"]
+    noun = "video" if frames else "image"
+    for note, count in Counter(note for each in inputs for note in each["notes"]).items():
+        yield note + (f" ({plural(count, noun)})" if len(inputs) > 1 else "")
+    where = inputs[0]["name"] if len(inputs) == 1 else plural(len(inputs), noun)
+    where = f"{plural(frames, 'frame')} of {where}" if frames else where
+    repeats = summary["sightings"] > summary["objects"]
+    seen = f", from {plural(summary['sightings'], 'sighting')}" if repeats else ""
+    yield f"Found {plural(summary['objects'], 'object')} in {where}{seen}"
+    width = max(map(len, summary["counts"]), default=0)
+    for name, count in summary["counts"].items():
+        yield f"  {name:<{width}} {count:>9,}"
+    yield from _areas(summary["areas"], summary.get("covered", {}))
+    yield from summary["notes"]
+    if audit:  # Detections that no scan made have no such record.
+        yield from _effort(summary)
+    if summary["failures"]:
+        yield f"{plural(len(summary['failures']), noun)} could not be scanned in full; see the errors above"
+
+
+def _areas(areas: Mapping[str, Mapping[str, int]], covered: Mapping[str, float]) -> Iterator[str]:
+    names = list(areas)
+    if len(names) > MOST_AREAS:
+        names.sort(key=lambda name: (-sum(areas[name].values()), -covered.get(name, 1)))
+    for name in names[:MOST_AREAS]:
+        share = covered.get(name, 1)
+        counts = ", ".join(f"{count:,} {label}" for label, count in areas[name].items())
+        if share or counts:
+            part = f"{min(max(share, 0.001), 0.999):.1%} of it covered"
+            yield f"In {name}: {counts or 'nothing'}" + (f" ({part})" if share < 1 else "")
+        else:
+            yield f"In {name}: not covered"
+    if rest := names[MOST_AREAS:]:
+        shares = [covered.get(name, 1) for name in rest]
+        yield (
+            f"In {plural(len(rest), 'more area')}: "
+            f"{plural(sum(sum(areas[name].values()) for name in rest), 'object')}; "
+            f"{shares.count(0):,} not covered, {sum(0 < share < 1 for share in shares):,} partly. "
+            "--stats or a .gpkg output lists each"
+        )
+
+
+def _effort(summary: Mapping[str, Any]) -> Iterator[str]:
+    seconds, audit = summary["seconds"], summary["audit"]
+    took = "" if seconds is None else f" in {seconds:.1f} s"
+    if seconds and "frames" in summary:
+        took += f", or {summary['frames'] / seconds:,.2f} frames a second"
+    yield f"Scanned {summary['scanned']:.1%} of {summary['megapixels']:,.1f} megapixels{took}"
+    if audit["windows"]:
+        saw = f"{plural(audit['missed'], 'object')}, counted above" if audit["missed"] else "no object"
+        yield f"The audit of skipped ground, in {plural(audit['windows'], 'sample')}, found {saw}"
+    if audit["lowered"]:
+        yield f"It lowered the scout's thresholds {plural(audit['lowered'], 'time')} and scanned more"

@@ -1,0 +1,167 @@
+"""Datasets decoded once into a scratch file, as plots from which any window can be cut quickly."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skysift.datasets.labels import Dataset, LabelledImage, only_classes, upright_corners
+from skysift.datasets.loading import read_dataset, splits
+from skysift.errors import SkysiftError, suggestion
+from skysift.geometry import hulls, to_corners
+from skysift.training.data.chips import Intake, Plot, decode, in_parts
+
+PLAIN = Intake()
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    classes: tuple[str, ...]
+    train: list[Plot]
+    calib: list[Plot]
+    sources: list[dict[str, Any]]
+    """What each dataset gave, for the record."""
+    notes: list[str]
+    spool: Path
+    digest: str
+    """Changes whenever a pixel or a label does."""
+    upright: bool = False
+
+    def pixels(self, plot: Plot) -> np.ndarray:
+        """(H, W, 3), mapped rather than read: memory follows the windows cut, not the dataset."""
+        row = 3 * (plot.pitch or plot.width)
+        mapped = np.memmap(self.spool, np.uint8, "r", plot.offset, (plot.height - 1) * row + 3 * plot.width)
+        return np.ndarray((plot.height, plot.width, 3), np.uint8, mapped, strides=(row, 3, 1))
+
+    def labels_of(self, plots: Sequence[Plot]) -> Dataset:
+        names = np.array(self.classes)
+
+        def image(p: Plot) -> LabelledImage:
+            corners = upright_corners(hulls(p.boxes)) if self.upright else to_corners(p.boxes)
+            headings = p.boxes[:, 4] if p.headed else None
+            return LabelledImage(p.name, None, corners, names[p.labels], p.difficult, p.gsd, p.area, headings)
+
+        return Dataset(Path("the held-out images"), tuple(map(image, plots)), self.classes)
+
+
+def load_corpus(
+    data: Sequence[Path | Dataset],
+    spool: Path,
+    classes: Sequence[str] | None = None,
+    *,
+    training: bool = True,
+    intake: Intake = PLAIN,
+) -> Corpus:
+    """Decode the train and calib splits of `data` into `spool`. Val and test splits are never read.
+
+    Without `training`, only images to calibrate on are wanted: the calib split, or else all that is given.
+    """
+    paths = [each.path if isinstance(each, Dataset) else each for each in data]
+    sets = [_read_splits(each, training) for each in data]
+    # A dataset that labels none of the wanted classes says nothing about them; empty ground does.
+    grounds = [not any(part.classes for part in parts.values()) for parts in sets]
+    sets = _wanted(sets, intake.only) if intake.only else sets
+    if intake.headed:
+        sets = [{split: _with_headings(part) for split, part in parts.items()} for parts in sets]
+    named = tuple(dict.fromkeys(name for parts in sets for part in parts.values() for name in part.classes))
+    classes = tuple(classes or named)
+    if not named:
+        raise SkysiftError(f"there are no labelled objects in {', '.join(map(str, paths))}")
+    if strangers := [name for name in named if name not in classes]:
+        raise SkysiftError(f"the model has no class {strangers[0]!r}; it has {', '.join(classes)}")
+    corpus, digest = Corpus(classes, [], [], [], [], spool, "", intake.upright), hashlib.sha256()
+    with spool.open("wb") as file:
+        for path, parts, ground in zip(paths, sets, grounds, strict=True):
+            declared = {name for part in parts.values() for name in part.classes}
+            labelled = np.array([name in declared or ground for name in classes])
+            plots: dict[str, list[Plot]] = {split: [] for split in parts}
+            for split, part in parts.items():
+                corpus.notes.extend(note for note in part.notes if note not in corpus.notes)
+                own = replace(intake, learn_difficult=intake.learn_difficult and split == "train")
+                for plot, rgb in decode(part, classes, labelled, own):
+                    start = file.tell()
+                    file.write(rgb.data)
+                    digest.update(rgb[::7, ::7].tobytes())
+                    if plot:
+                        plots[split].append(replace(plot, name=f"{plot.name}@{start}", offset=start))
+                        for array in (plot.boxes.round(2), plot.labels, plot.difficult, labelled):
+                            digest.update(array.tobytes())
+            if "calib" in plots:
+                train, calib = plots.get("train", []), plots["calib"]
+            else:
+                train, calib = _hold_out(plots["train"], intake.hold_out)
+            corpus.train.extend(train)
+            corpus.calib.extend(in_parts(calib) if intake.whole else calib)
+            corpus.sources.append(
+                {
+                    "name": path.resolve().name,
+                    "classes": [name for name in classes if name in declared],
+                    "plots": len(train),
+                    "objects": sum(int((~plot.difficult).sum()) for plot in train),
+                    "held_out_plots": len(calib),
+                }
+            )
+    if not any(plot.occupied for plot in (corpus.train if training else corpus.calib)):
+        raise SkysiftError(f"there are no labelled objects to use in {', '.join(map(str, paths))}")
+    return replace(corpus, digest=digest.hexdigest())
+
+
+@contextmanager
+def scratch_spool(folder: Path, machine: int = 0) -> Iterator[Path]:
+    """A path in `folder` for `load_corpus` to decode into. A rerun clears a killed run's."""
+    path, existed = folder / f".decoded-images{f'-{machine}' if machine else ''}", folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield path
+    except OSError as error:
+        raise SkysiftError(f"cannot keep the decoded images in {folder}: {error}") from error
+    finally:
+        with suppress(OSError):
+            path.unlink(missing_ok=True)
+            if not existed:
+                folder.rmdir()  # Only if the run left nothing in it.
+
+
+def _read_splits(path: Path | Dataset, training: bool) -> dict[str, Dataset]:
+    if isinstance(path, Dataset):
+        return {"train" if training else "calib": path}
+    held = splits(path)
+    if not training:
+        return {"calib": read_dataset(path, "calib" if len(held) > 1 else None)}
+    parts = {"train": read_dataset(path, "train" if held else None)}
+    return parts | ({"calib": read_dataset(path, "calib")} if "calib" in held else {})
+
+
+def _wanted(sets: list[dict[str, Dataset]], only: tuple[str, ...]) -> list[dict[str, Dataset]]:
+    named = {name for parts in sets for part in parts.values() for name in part.classes}
+    if absent := [name for name in only if name not in named]:
+        raise SkysiftError(f"no dataset labels the class {absent[0]!r}{suggestion(absent[0], named)}")
+    return [{split: only_classes(part, only) for split, part in parts.items()} for parts in sets]
+
+
+def _with_headings(dataset: Dataset) -> Dataset:
+    objects = sum(len(image.names) for image in dataset.images)
+    known = sum(
+        int(np.isfinite(image.headings).sum()) for image in dataset.images if image.headings is not None
+    )
+    if objects and not known:
+        raise SkysiftError(
+            f"the labels of {dataset.path} have no headings; roLabelImg and HRSC2016 labels can"
+        )
+    note = f"{objects - known:,} objects have no heading, and count as neither object nor background"
+    return replace(dataset, notes=(*dataset.notes, note)) if known < objects else dataset
+
+
+def _hold_out(plots: list[Plot], share: float) -> tuple[list[Plot], list[Plot]]:
+    """A seeded share of the occupied plots and of the empty ones, but never the only one."""
+    held = set()
+    for occupied in (True, False):
+        rows = np.random.default_rng(0).permutation(
+            [k for k, plot in enumerate(plots) if plot.occupied == occupied]
+        )
+        held.update(rows[: max(round(share * len(rows)), int(share > 0 and len(rows) > 2))].tolist())
+    return [plot for k, plot in enumerate(plots) if k not in held], [plots[k] for k in sorted(held)]

@@ -1,0 +1,1 @@
+"""From a trained network to its ONNX and 8-bit graphs."""

@@ -1,0 +1,1 @@
+"""Calibrating thresholds, and fitting gates to a detector."""

@@ -1,0 +1,232 @@
+"""From a detector and some images to a model folder with gates: survey, fit, set thresholds, try."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from skysift.errors import SkysiftError
+from skysift.files import staging
+from skysift.runtime.bundle import DETECTOR, MANIFEST, Manifest, write_manifest
+from skysift.runtime.loading import load
+from skysift.runtime.model import Model
+from skysift.runtime.onnx_engine import INT8, cpu_engine
+from skysift.runtime.torch_engine import load_network, pick_device
+from skysift.training.data.chips import Intake, Plot
+from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
+from skysift.training.export.graphs import export, export_scout
+from skysift.training.export.int8 import add_int8
+from skysift.training.gates.calibration import class_sizes, object_scores, scout_thresholds
+from skysift.training.gates.holdout import describe, try_gates
+from skysift.training.gates.oan_fitting import fit_oan
+from skysift.training.gates.pseudo_labels import (
+    MOST_PIXELS,
+    Images,
+    Seen,
+    affordable_pixels,
+    findable,
+    self_labelled,
+    survey,
+)
+from skysift.training.gates.scout_fitting import fit_scout, shipped_scout
+
+TRAIN, THRESHOLDS, TRIAL = range(3)
+DEAL = (TRAIN, THRESHOLDS, TRIAL, TRAIN, TRAIN, TRAIN, TRAIN)
+FEWEST_IMAGES = 14
+"""With boxes on fewer images than this, plots are held back rather than whole images."""
+FEWEST_BOXES = 10
+"""A class needs this many held-back boxes for a threshold of its own."""
+FEWEST_SURE = 50
+"""With this many confident boxes, they alone set the thresholds. A detector's weak false alarms lie anywhere,
+and a gate that must keep them skips little."""
+SAFETY = 0.8
+"""The share of what the held-back plots allow. It is milder than in training: these are the user's images."""
+SURVEY = 0.3
+"""The share of the time in which the detector labels plots. The trial takes up to a tenth."""
+
+Log = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Effort:
+    minutes: float
+    steps: int
+    device: str
+
+
+def fit_gates(
+    model: Model,
+    datasets: Sequence[Path],
+    images: Images,
+    output: Path,
+    recall: float,
+    effort: Effort,
+    log: Log,
+) -> Manifest:
+    """Leave `model` in `output` with a new scout, and with an OAN head if it can have one and has none.
+
+    They learn from the labels of `datasets`, and from the model's own detections on `images`.
+    """
+    pick_device(effort.device)
+    with scratch_spool(output) as spool:
+        corpus, trial, notes = _gather(model, datasets, images, spool, effort.minutes, log)
+        with staging(output) as folder:
+            manifest = _trained(model, corpus, folder, effort, log)
+            manifest = _calibrated(manifest, folder, corpus, recall)
+            # The mosaic is a scene, which no model should scale as if it were one of its own pictures.
+            write_manifest(manifest.model_copy(update={"resize": None, "scores": {"gates": {}}}), folder)
+            gated = load(**model.function, scout=folder) if model.function else load(folder, effort.device)
+            log("Trying the gates")
+            fresh_oan = manifest.thresholds.oan != model.manifest.thresholds.oan
+            report = try_gates(gated, corpus, trial, ["scout", *["oan"] * fresh_oan])
+            if unlearnt := manifest.thresholds.unlearnt:
+                notes.append(
+                    f"Too few boxes of {', '.join(unlearnt)} to rely on: the scout may skip those, unless "
+                    "--classes names them, which then scans everything."
+                )
+            manifest = manifest.model_copy(
+                update={"scores": manifest.scores | {"gates": report | {"notes": notes}}}
+            )
+            write_manifest(manifest, folder)
+    for line in (*describe(report), *notes):
+        log(line)
+    return manifest
+
+
+def _gather(
+    model: Model, datasets: Sequence[Path], images: Images, spool: Path, minutes: float, log: Log
+) -> tuple[Corpus, list[Plot], list[str]]:
+    """A corpus whose calib plots set the thresholds, the plots for the trial, and notes on them."""
+    pixels, notes = affordable_pixels(model, 60 * SURVEY * minutes), []
+    hands: list[list[Plot]] = [[], [], []]
+    if datasets:
+        intake = Intake(resize=model.manifest.resize, hold_out=0.3)
+        corpus = load_corpus(datasets, spool, model.classes, intake=intake)
+        held, _ = _drawn(corpus.calib, 0.3 * pixels)
+        checked, rest = _drawn(corpus.train, 0.7 * pixels)
+        log(f"Learning from the labels of {len(corpus.train):,} plots; detecting on {len(held):,} more")
+        held = self_labelled(held, model, corpus, vetted=True)
+        hands = _dealt([[plot] for plot in held], (THRESHOLDS, TRIAL))
+        hands[TRAIN] = findable(checked, model, corpus) + rest
+    else:
+        spool.write_bytes(b"")
+        corpus = Corpus(model.classes, [], [], [], [], spool, "")
+    if images.sources:
+        pixels = min(pixels, MOST_PIXELS)
+        log(f"Detecting on up to {pixels / 1e6:.0f} megapixels of {len(images.sources):,} images")
+        plots, by_image = survey(images, model, corpus, pixels), defaultdict(list)
+        for plot in plots:
+            by_image[plot.name].append(plot)
+        log(f"{_boxes(plots):,} boxes on {sum(plot.occupied for plot in plots):,} of {len(plots):,} plots")
+        lots = list(by_image.values())
+        # Whole images are held back unless one of them would be most of its hand.
+        if sum(map(bool, map(_boxes, lots))) < FEWEST_IMAGES or max(map(len, lots)) > len(plots) / len(DEAL):
+            lots = [[plot] for plot in plots]
+            if len(lots) > len(by_image):
+                notes.append(
+                    "The held-back plots are from the same images as the rest: others may fare worse."
+                )
+        hands = [a + b for a, b in zip(hands, _dealt(lots, DEAL), strict=True)]
+    if not all(map(_boxes, hands)):
+        raise SkysiftError(
+            "the model finds too few objects on these images to fit a gate and hold some back; "
+            "give more images that hold objects"
+        )
+    return replace(corpus, train=hands[TRAIN], calib=hands[THRESHOLDS]), hands[TRIAL], corpus.notes + notes
+
+
+def _drawn(plots: Sequence[Plot], pixels: float) -> tuple[list[Plot], list[Plot]]:
+    """A seeded draw of about that many `pixels`, and the other plots."""
+    shuffled = [plots[k] for k in np.random.default_rng(0).permutation(len(plots))]
+    count = int(np.searchsorted(np.cumsum([plot.width * plot.height for plot in shuffled]), pixels)) + 1
+    return shuffled[:count], shuffled[count:]
+
+
+def _boxes(plots: Sequence[Plot]) -> int:
+    return sum(int((~plot.difficult).sum()) for plot in plots)
+
+
+def _dealt(lots: Sequence[list[Plot]], deal: Sequence[int]) -> list[list[Plot]]:
+    """Shuffled lots dealt into three hands, those with objects first, so that each hand has its share."""
+    shuffled = [lots[k] for k in np.random.default_rng(0).permutation(len(lots))]
+    hands: list[list[Plot]] = [[], [], []]
+    for lot, hand in zip(sorted(shuffled, key=lambda lot: not _boxes(lot)), cycle(deal)):
+        hands[hand if _boxes(lot) or hand != THRESHOLDS else deal[0]] += (
+            lot  # Empty ground sets no threshold.
+        )
+    return hands
+
+
+def _trained(model: Model, corpus: Corpus, folder: Path, effort: Effort, log: Log) -> Manifest:
+    """Write the detector and its new gates into `folder`. The scout's thresholds are still to be set."""
+    manifest, device = model.manifest, pick_device(effort.device)
+    architecture, oan, terms = dict(manifest.architecture), manifest.thresholds.oan, [manifest.terms]
+    files = model.origin.contents() if model.origin else {}
+    torch.manual_seed(0)
+    network = None
+    if not manifest.foreign:
+        for name, content in files.items():
+            if not name.endswith(INT8):
+                (folder / name).write_bytes(content)
+        network = load_network(folder, manifest)
+    elif not model.function:
+        (folder / DETECTOR).write_bytes(files[DETECTOR] if MANIFEST in files else next(iter(files.values())))
+
+    if network and manifest.thresholds.scout:
+        scout = network.scout
+    else:
+        scout, config, parent = shipped_scout(manifest.classes)
+        architecture["scout"] = config.model_dump(mode="json")
+        if parent.terms not in manifest.terms:
+            terms.append(f"The scout started from dota-light's. {parent.terms}")
+    minutes = (0.9 - SURVEY) * effort.minutes
+    if network and oan is None:
+        log("Fitting an OAN head")
+        minutes /= 2
+        network.oan = fit_oan(network, corpus, effort.steps, minutes, device, log)
+        oan, architecture["oan"] = network.oan.threshold(), network.oan.config.model_dump(mode="json")
+    log(f"Fitting the scout to {_boxes(corpus.train):,} boxes on {len(corpus.train):,} plots")
+    scout, steps = fit_scout(scout, corpus, effort.steps, minutes, device, log)
+    if network:
+        network.scout = scout
+        export(network, folder)
+    else:
+        export_scout(scout, folder)
+    record = {"plots": len(corpus.train), "boxes": _boxes(corpus.train), "steps": steps}
+    changes: dict[str, Any] = {
+        "architecture": architecture,
+        "thresholds": manifest.thresholds.model_copy(update={"oan": oan}),
+        "training": manifest.training | {"gates": record},
+        "terms": " ".join(filter(None, terms)),
+    }
+    return manifest.model_copy(update=changes)
+
+
+def _calibrated(manifest: Manifest, folder: Path, corpus: Corpus, recall: float) -> Manifest:
+    add_int8(manifest, folder, corpus)
+    scout, classes = Model(manifest, cpu_engine(folder, parts=["scout"])), manifest.classes
+    values = np.concatenate([object_scores(scout, corpus, plot) for plot in corpus.calib])
+    labels = np.concatenate([plot.labels for plot in corpus.calib])
+    rows = np.concatenate([plot.sure for plot in corpus.calib if isinstance(plot, Seen)])
+    if rows.sum() < FEWEST_SURE:
+        rows = np.concatenate([~plot.difficult for plot in corpus.calib])
+    values, labels = values[rows], labels[rows]
+    levels, together = scout_thresholds(values, labels, recall, None, FEWEST_BOXES, SAFETY)
+    counts = np.bincount(labels, minlength=len(classes))
+    thresholds = manifest.thresholds.model_copy(
+        update={
+            "scout": dict(zip(classes, levels, strict=True)),
+            "together": together,
+            "recall": recall,
+            "unlearnt": tuple(
+                name for name, count in zip(classes, counts, strict=True) if count < FEWEST_BOXES
+            ),
+        }
+    )
+    sizes = manifest.sizes | class_sizes(corpus.train, classes)
+    return manifest.model_copy(update={"thresholds": thresholds, "sizes": sizes})

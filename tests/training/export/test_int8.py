@@ -1,0 +1,114 @@
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+import skysift
+from skysift.datasets.loading import read_dataset
+from skysift.demo.scene import draw_scene
+from skysift.evaluation.gating import kept
+from skysift.nn.network import Network
+from skysift.runtime import onnx_engine
+from skysift.runtime.bundle import find_model, read_manifest
+from skysift.runtime.onnx_engine import INT8, PROBE, Int8Engine, MixedEngine, OnnxEngine, runs_int8
+from skysift.training.config import ARCHS, build_config
+from skysift.training.data.corpus import load_corpus
+from skysift.training.export import int8
+from skysift.training.export.graphs import export
+from skysift.training.export.quantising import probe
+
+SHIPPED = find_model("dota-light")
+with_int8 = pytest.mark.skipif(not runs_int8(SHIPPED), reason="needs a processor with 8-bit dot products")
+
+
+@pytest.fixture
+def floats(tmp_path):
+    return shutil.copytree(SHIPPED, tmp_path / "model", ignore=shutil.ignore_patterns(f"*{INT8}"))
+
+
+@pytest.fixture(scope="module")
+def corpus(drawn_dataset, tmp_path_factory):
+    return load_corpus([drawn_dataset], tmp_path_factory.mktemp("corpus") / "spool")
+
+
+@pytest.fixture
+def few_suffice(monkeypatch):
+    for name, value in {"FEWEST": 3, "CHECKED": 1}.items():
+        monkeypatch.setattr(int8, name, value)
+
+
+def rounded(folder):
+    return {path.name.removesuffix(INT8) for path in folder.glob(f"*{INT8}")}
+
+
+@with_int8
+@pytest.mark.parametrize("device", ["cpu", "cpu-int8"])
+def test_rounded_models_find_what_the_exact_one_does_on_real_tiles(data, device):
+    labels = read_dataset(data / "dota-tiles", "calib")
+    labels = type(labels)(labels.path, labels.images[::12], labels.classes)
+    images = [image.image for image in labels.images]
+    exact, found = (list(skysift.detect_each(images, device=d, gate="off")) for d in ("cpu-float", device))
+    assert kept(labels, exact, found).pooled.value > 0.98
+    assert not np.array_equal(*(np.concatenate([each.scores for each in run]) for run in (exact, found)))
+
+
+@with_int8
+def test_the_mixed_engines_rounding_does_not_depend_on_the_window():
+    engine, rgb = MixedEngine(SHIPPED), draw_scene(800, 768, 1, 0)[0][None, :512, :512]
+    whole, part = (engine.trunk(image)[1][0] for image in (rgb, rgb[:, 96:352, 160:480]))
+    np.testing.assert_array_equal(whole[..., 16:40, 24:56], part[..., 4:-4, 4:-4])
+
+
+@with_int8
+@pytest.mark.usefixtures("few_suffice")
+def test_graphs_are_added_and_agree_with_the_floats(floats, corpus):
+    int8.add_int8(read_manifest(floats), floats, corpus)
+    assert rounded(floats) == {"probe", "scout", "trunk-mixed", "trunk", "head"}
+    rgb = np.hstack([corpus.pixels(plot) for plot in corpus.train])
+    exact, found = (
+        skysift.detect(rgb, model=floats, device=d, gate="off") for d in ("cpu-float", "cpu-int8")
+    )
+    sure = exact[exact.scores > 0.65]
+    apart = np.linalg.norm(sure.boxes[:, None, :2] - found.boxes[:, :2], axis=2).min(1)
+    assert len(sure) > 10 and (apart < 2).mean() > 0.9
+
+
+@with_int8
+@pytest.mark.usefixtures("few_suffice")
+@pytest.mark.parametrize("arch", [arch for arch in ARCHS if arch != "ts4net"])
+def test_every_light_detector_runs_in_8_bits(arch, corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(int8, "SIDE", 128)
+    monkeypatch.setattr(int8, "MOST_ERROR", np.inf)  # Its weights are random.
+    config = build_config(None, {"network": {"arch": arch}}).network
+    export(Network(config, 2), tmp_path)
+    manifest = read_manifest(SHIPPED).model_copy(update={"architecture": config.model_dump(mode="json")})
+    int8.add_int8(manifest, tmp_path, corpus)
+    maps = OnnxEngine(tmp_path).trunk(np.array(corpus.pixels(corpus.train[0]))[None, :96, :160])[1]
+    exact, found = (engine(tmp_path).head(maps, 0)[1] for engine in (OnnxEngine, Int8Engine))
+    assert np.median(found) == pytest.approx(np.median(exact), rel=0.05)
+
+
+def test_too_few_images_give_no_graphs(floats, corpus):
+    int8.add_int8(read_manifest(floats), floats, corpus)
+    assert not rounded(floats) and type(skysift.load(floats, "cpu").engine) is OnnxEngine
+    with pytest.raises(skysift.SkysiftError, match="has no 8-bit graphs"):
+        skysift.load(floats, "cpu-int8")
+
+
+@pytest.mark.usefixtures("few_suffice")
+def test_graphs_that_are_far_off_are_not_kept(floats, corpus, monkeypatch):
+    monkeypatch.setattr(int8, "MOST_ERROR", 1e-4)
+    int8.add_int8(read_manifest(floats), floats, corpus)
+    assert not rounded(floats)
+
+
+def test_a_processor_whose_sums_overflow_keeps_to_floats(tmp_path):
+    folder, halved = shutil.copytree(SHIPPED, tmp_path / "model"), probe()
+    assert onnx.load(folder / PROBE).graph == halved.graph
+    [weights] = (tensor for tensor in halved.graph.initializer if tensor.name == "w")
+    weights.raw_data = bytes([64]) * len(weights.raw_data)  # What a sum that saturates amounts to.
+    onnx.save(halved, folder / PROBE)
+    assert type(onnx_engine.cpu_engine(folder)) is OnnxEngine
+    with pytest.raises(skysift.SkysiftError, match="VNNI"):
+        skysift.load(folder, "cpu-int8")
