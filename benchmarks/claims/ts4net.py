@@ -17,9 +17,9 @@ from skysift.runtime.torch_engine import load_network
 from skysift.scan.pipeline import SCORING_FLOOR
 from skysift.training.config import build_config
 from skysift.training.data.corpus import load_corpus, scratch_spool
-from skysift.training.data.sampling import Source
+from skysift.training.data.sampling import Sampler
 from skysift.training.ranks import ALONE
-from skysift.training.run import intake, source
+from skysift.training.run import intake, sampler
 
 ROWS = {
     "atss-maxiou": ("ATSS, then Max-IoU", 89.44),
@@ -45,7 +45,7 @@ def main() -> None:
     val, config, first = read_dataset(data, "val"), build_config(RECIPES / "ts4net.toml", {}), None
     header("Head", "Paper", "AP50", "Against the first row", "AP75", "Positives per ship, by stage")
     with scratch_spool(args.runs) as spool:
-        batches = source(load_corpus([data], spool, intake=intake(config)), config, ALONE)
+        batches = sampler(load_corpus([data], spool, intake=intake(config)), config, ALONE)
         for name, folder in zip(args.rows, folders, strict=True):
             found = detect_all(val, skysift.load(folder, "cpu-float"), "off", SCORING_FLOOR)
             ap, strict = mean_ap(val, found), 100 * score(val, found, "coco").ap75["ship"]
@@ -55,7 +55,7 @@ def main() -> None:
 
 
 @torch.no_grad()
-def positives(folder: Path, batches: Source) -> np.ndarray:
+def positives(folder: Path, batches: Sampler) -> np.ndarray:
     """Per stage, the mean number of anchors that learn from one object, once training has ended."""
     network, counts = load_network(folder, read_manifest(folder)), []
     for images, targets in map(batches.__getitem__, range(COUNTED)):

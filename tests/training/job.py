@@ -66,7 +66,7 @@ def work(data, folder):
         network = Network(config.network, len(corpus.classes))
         start = network.scout.output.weight.clone()
         result = fit(
-            network, wrap(run.source(corpus, config, ranks)), schedule["steps"], cpu, len, ranks=ranks
+            network, wrap(run.sampler(corpus, config, ranks)), schedule["steps"], cpu, len, ranks=ranks
         )
         save_file(
             {k: v.contiguous() for k, v in network.state_dict().items()}, folder / f"{name}{ranks.rank}"

@@ -77,7 +77,7 @@ def test_a_shrunken_recipe_trains_a_step(name, drawn_dataset, tmp_path):
     assert not corpus.calib and set(corpus.classes) == set(classes or corpus.classes)
     module = Network(config.network, len(corpus.classes))
     before = {key: p.clone() for key, p in module.named_parameters()}
-    fitted = fit(module, run.source(corpus, config, ALONE), 1, torch.device("cpu"), len)
+    fitted = fit(module, run.sampler(corpus, config, ALONE), 1, torch.device("cpu"), len)
     assert all(map(math.isfinite, fitted.curves[0].values()))
     moved = {key for key, p in module.named_parameters() if not p.equal(before[key])}
     frozen = {key for key, p in module.named_parameters() if not p.requires_grad}

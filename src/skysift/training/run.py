@@ -23,16 +23,16 @@ from skysift.training import checkpoint, curves
 from skysift.training.config import TrainConfig, build_config
 from skysift.training.data.chips import Intake, in_parts
 from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
-from skysift.training.data.sampling import Batches, Source, check_shareable
-from skysift.training.data.tiles import Tiles
+from skysift.training.data.sampling import RandomWindows, Sampler, check_shareable
+from skysift.training.data.tiles import FixedTiles
 from skysift.training.export.graphs import export
 from skysift.training.gates.calibration import LOWEST, calibrate_folder
 from skysift.training.loop import Fitted, fit
 from skysift.training.ranks import Ranks, join
-from skysift.training.validation import detect_plots
+from skysift.training.validation import detect_chips
 
 STAND_INS = 300
-"""With nothing held out, thresholds come from at most this many of the plots trained on."""
+"""With nothing held out, thresholds come from at most this many of the chips trained on."""
 Log = Callable[[str], None]
 
 
@@ -68,15 +68,15 @@ def train(
         torch.manual_seed(config.schedule.seed)
         fresh = ranks.rank == 0 and not path.exists()
         network = ranks.own(lambda: _network(config, corpus, start, parent, fresh))
-        batches, manifest = source(corpus, config, ranks), _draft(config, corpus, parent)
+        batches, manifest = sampler(corpus, config, ranks), _draft(config, corpus, parent)
 
         def validate(average: Network) -> Scores | None:
-            if not any(plot.occupied for plot in corpus.calib):
+            if not any(chip.occupied for chip in corpus.calib):
                 return None
             model = Model(manifest, TorchEngine(average, target))
-            return score(corpus.labels_of(corpus.calib), detect_plots(model, corpus, corpus.calib))
+            return score(corpus.labels_of(corpus.calib), detect_chips(model, corpus, corpus.calib))
 
-        if isinstance(batches, Tiles):
+        if isinstance(batches, FixedTiles):
             log(f"{len(batches.tiles):,} tiles hold an object, so an epoch is {batches.epoch:,} steps")
         crew = f", in {ranks.size} processes" if ranks.size > 1 else ""
         log(f"Training for up to {batches.steps:,} steps on {target.type}{crew}")
@@ -99,10 +99,10 @@ def intake(config: TrainConfig) -> Intake:
     )
 
 
-def source(corpus: Corpus, config: TrainConfig, ranks: Ranks) -> Source:
+def sampler(corpus: Corpus, config: TrainConfig, ranks: Ranks) -> Sampler:
     if config.tiling.mode == "random":
-        return Batches(corpus, config.schedule, config.augmentation, ranks)
-    return Tiles(corpus, config.schedule, config.augmentation, config.tiling, ranks)
+        return RandomWindows(corpus, config.schedule, config.augmentation, ranks)
+    return FixedTiles(corpus, config.schedule, config.augmentation, config.tiling, ranks)
 
 
 def _same(values: Sequence[Any], what: str) -> Any:
@@ -150,16 +150,16 @@ def _read(
 
 
 def _describe(corpus: Corpus, log: Log) -> None:
-    for each in corpus.sources:
+    for each in corpus.datasets:
         held = (
             f"{each['objects']:,} objects of {', '.join(each['classes'])}"
             if each["classes"]
             else "empty ground"
         )
-        log(f"{each['name']}: {held}; {each['plots']:,} images, and {each['held_out_plots']:,} held out")
+        log(f"{each['name']}: {held}; {each['chips']:,} images, and {each['held_out_chips']:,} held out")
     for note in corpus.notes:
         log(note)
-    if not any(plot.occupied for plot in corpus.calib):
+    if not any(chip.occupied for chip in corpus.calib):
         log("No objects are held out: thresholds will come from the images trained on, with no score")
 
 
@@ -192,13 +192,13 @@ def _network(
 
 def _draft(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> Manifest:
     """The manifest before calibration."""
-    gsds, gsd = [plot.gsd for plot in corpus.train if plot.gsd], None
+    gsds, gsd = [chip.gsd for chip in corpus.train if chip.gsd], None
     if gsds:
         scales = config.augmentation.scale if config.tiling.mode == "random" else config.tiling.rates
         finest, coarsest = np.quantile(gsds, [0.05, 0.95]) / (max(scales), min(scales))
         gsd = float(f"{min(finest, np.median(gsds)):.3g}"), float(f"{max(coarsest, np.median(gsds)):.3g}")
     record = config.model_dump(mode="json", exclude={"network", "classes", "recall", "nms", "terms"})
-    record |= {"data": corpus.sources} | ({"fine_tuned_from": parent.training} if parent else {})
+    record |= {"data": corpus.datasets} | ({"fine_tuned_from": parent.training} if parent else {})
     return Manifest(
         classes=corpus.classes,
         normalisation={"mean": MEAN, "std": STD},
@@ -220,10 +220,10 @@ def _draft(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> Mani
 
 
 def _sampled(corpus: Corpus, config: TrainConfig) -> Corpus:
-    plots = in_parts(corpus.train) if intake(config).whole else corpus.train
-    if len(plots) > STAND_INS:
-        plots = [plots[k] for k in np.random.default_rng(0).permutation(len(plots)) if plots[k].occupied]
-    return replace(corpus, train=plots[:STAND_INS])
+    chips = in_parts(corpus.train) if intake(config).whole else corpus.train
+    if len(chips) > STAND_INS:
+        chips = [chips[k] for k in np.random.default_rng(0).permutation(len(chips)) if chips[k].occupied]
+    return replace(corpus, train=chips[:STAND_INS])
 
 
 def _finish(fitted: Fitted[Network], draft: Manifest, corpus: Corpus, output: Path) -> Manifest:

@@ -1,4 +1,4 @@
-"""Running a model on held-out plots."""
+"""Running a model on held-out chips."""
 
 from collections.abc import Sequence
 
@@ -9,17 +9,17 @@ from skysift.imagery import open_raster
 from skysift.runtime.model import Model
 from skysift.scan.pipeline import SCORING_FLOOR, Scanner
 from skysift.scan.workers import in_order
-from skysift.training.data.chips import Plot
+from skysift.training.data.chips import Chip
 from skysift.training.data.corpus import Corpus
 
 
-def detect_plots(model: Model, corpus: Corpus, plots: Sequence[Plot]) -> list[Detections]:
-    """Ungated detections on each plot, of the classes that its dataset labels."""
+def detect_chips(model: Model, corpus: Corpus, chips: Sequence[Chip]) -> list[Detections]:
+    """Ungated detections on each chip, of the classes that its dataset labels."""
     scanner = Scanner(model, min_score=SCORING_FLOOR, gate="off")
 
-    def detect(plot: Plot) -> Detections:
-        with open_raster(np.asarray(corpus.pixels(plot)), name=plot.name) as raster:
+    def detect(chip: Chip) -> Detections:
+        with open_raster(np.asarray(corpus.pixels(chip)), name=chip.name) as raster:
             found = scanner.scan(raster)
-        return found[plot.labelled[found.labels]]
+        return found[chip.labelled[found.labels]]
 
-    return list(in_order(detect, plots, model.engine.workers + 1))
+    return list(in_order(detect, chips, model.engine.workers + 1))

@@ -10,7 +10,7 @@ from skysift.datasets.labels import Dataset, labelled
 from skysift.geometry import iou, to_corners
 from skysift.training import run
 from skysift.training.config import Tiling, build_config
-from skysift.training.data.chips import Intake, Plot
+from skysift.training.data.chips import Chip, Intake
 from skysift.training.data.corpus import load_corpus
 from skysift.training.data.tiles import grid
 from skysift.training.ranks import ALONE, Ranks
@@ -31,20 +31,20 @@ def painted(folder, width, height, boxes, headings=None, name="a"):
 
 def batches(data, folder, recipe=None, ranks=ALONE, **settings):
     config = build_config(recipe, {"hold_out": 0, **settings})
-    return run.source(load_corpus(data, folder / "spool", intake=run.intake(config)), config, ranks)
+    return run.sampler(load_corpus(data, folder / "spool", intake=run.intake(config)), config, ranks)
 
 
 @pytest.mark.parametrize(("rate", "side", "overlap"), [(1, 1024, 500), (0.5, 2048, 1000), (1.5, 682, 333)])
 def test_the_grid_keeps_what_shapely_says_is_mostly_inside(rate, side, overlap):
     boxes = np.random.default_rng(0).uniform([0, 0, 20, 20, -2], [4000, 1500, 400, 200, 2], (25, 5))
-    plot = Plot("a", 4000, 3000, boxes, np.zeros(25, int), np.zeros(25, bool), np.ones(1, bool), None, None)
+    chip = Chip("a", 4000, 3000, boxes, np.zeros(25, int), np.zeros(25, bool), np.ones(1, bool), None, None)
     shapes, wanted = shapely.polygons(to_corners(boxes)), {}
     xs, ys = ({min(start, n - side) for start in range(0, n - overlap, side - overlap)} for n in (4000, 3000))
     for x, y in ((x, y) for x in xs for y in ys):
         inside = shapely.area(shapely.intersection(shapes, shapely.box(x, y, x + side, y + side)))
         if rows := np.flatnonzero(inside >= 0.7 * shapely.area(shapes)).tolist():
             wanted[x, y] = rows
-    tiles = grid(plot, 1024, Tiling(mode="grid", overlap=500, rates=(rate,)))
+    tiles = grid(chip, 1024, Tiling(mode="grid", overlap=500, rates=(rate,)))
     assert {(tile.x, tile.y): tile.rows.tolist() for tile in tiles} == wanted and len(wanted) > 2
 
 
@@ -59,17 +59,17 @@ def test_an_epoch_shows_each_tile_once_and_cut_objects_whole(tmp_path):
         assert sorted(lengths) == [[40], [60, 100], [80, 100]]
 
 
-def test_held_out_images_are_scored_in_plots_though_kept_whole(tmp_path):
+def test_held_out_images_are_scored_in_chips_though_kept_whole(tmp_path):
     boxes = [(x, y, 60, 30, 0.5) for x in (300, 1400) for y in (200, 1500)]
     data = [painted(tmp_path, 1700, 1600, boxes, name=name) for name in "abc"]
     data = [Dataset(Path(), tuple(each.images[0] for each in data), ("red",))]
     corpus = load_corpus(data, tmp_path / "spool", intake=Intake(whole=True))
-    assert [(plot.width, plot.height) for plot in corpus.train + corpus.calib] == [(1700, 1600)] * 2 + [
+    assert [(chip.width, chip.height) for chip in corpus.train + corpus.calib] == [(1700, 1600)] * 2 + [
         (850, 800)
     ] * 4
-    for plot in corpus.train + corpus.calib:
+    for chip in corpus.train + corpus.calib:
         assert (
-            iou(plot.boxes, PaintEngine().head([np.array(corpus.pixels(plot))[None]], 0)[0]).max(1).min()
+            iou(chip.boxes, PaintEngine().head([np.array(corpus.pixels(chip))[None]], 0)[0]).max(1).min()
             > 0.9
         )
 

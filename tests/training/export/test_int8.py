@@ -65,7 +65,7 @@ def test_the_mixed_engines_rounding_does_not_depend_on_the_window():
 def test_graphs_are_added_and_agree_with_the_floats(floats, corpus):
     int8.add_int8(read_manifest(floats), floats, corpus)
     assert rounded(floats) == {"probe", "scout", "trunk-mixed", "trunk", "head"}
-    rgb = np.hstack([corpus.pixels(plot) for plot in corpus.train])
+    rgb = np.hstack([corpus.pixels(chip) for chip in corpus.train])
     exact, found = (
         skysift.detect(rgb, model=floats, device=d, gate="off") for d in ("cpu-float", "cpu-int8")
     )

@@ -47,8 +47,8 @@ def test_a_scout_fitted_to_an_export_skips_ground_and_keeps_its_boxes(unlabelled
         "model.json",
     }
     assert manifest == read_manifest(tmp_path / "gated") and "Research use only" in manifest.terms
-    trial = manifest.scores["gates"]
-    assert (trial["plots"], trial["boxes"], trial["scout"]["kept"]) == (12, 15, 15)
+    holdout = manifest.scores["gates"]
+    assert (holdout["chips"], holdout["boxes"], holdout["scout"]["kept"]) == (12, 15, 15)
     assert manifest.thresholds.unlearnt == ("green",) and "kept 15 of 15" in " ".join(lines)
 
 
@@ -85,16 +85,16 @@ def test_images_without_objects_are_refused_and_leave_nothing(unlabelled, tmp_pa
     assert not (tmp_path / "out").exists()
 
 
-def test_a_survey_of_a_huge_scene_is_bounded_and_spread_over_it(tmp_path):
+def test_the_sample_of_a_huge_scene_is_bounded_and_spread_over_it(tmp_path):
     image = np.zeros((4096, 6144, 3), np.uint8)
     image[..., 0], image[..., 1] = np.arange(6144) // 256, np.arange(4096)[:, None] // 256
     model, corpus = (
         skysift.load(lambda _: [], tile=256),
         Corpus(("object",), [], [], [], [], tmp_path / "s", ""),
     )
-    plots = pseudo_labels.survey(pseudo_labels.Images([image]), model, corpus, 3e6)
+    chips = pseudo_labels.pseudo_label(pseudo_labels.Images([image]), model, corpus, 3e6)
     assert 3e6 <= corpus.spool.stat().st_size / 3 < 3.1e6
     places = {
-        tuple(np.unique(corpus.pixels(plot)[..., :2].reshape(-1, 2)[::97], axis=0).ravel()) for plot in plots
+        tuple(np.unique(corpus.pixels(chip)[..., :2].reshape(-1, 2)[::97], axis=0).ravel()) for chip in chips
     }
-    assert len(places) == len(plots) and (np.ptp(list(places), axis=0) > (18, 12)).all()
+    assert len(places) == len(chips) and (np.ptp(list(places), axis=0) > (18, 12)).all()

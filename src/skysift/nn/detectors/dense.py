@@ -19,7 +19,7 @@ from skysift.nn.targets import Targets
 PRIOR = 0.01
 
 
-class Stage(NamedTuple):
+class CascadeStep(NamedTuple):
     """One stage's view of a training batch."""
 
     maps: list[Tensor]
@@ -66,14 +66,14 @@ class DenseHead(Head):
             )
         return losses
 
-    def stages(self, pyramid: list[Tensor], targets: Targets) -> list[Stage]:
+    def stages(self, pyramid: list[Tensor], targets: Targets) -> list[CascadeStep]:
         levels = self.anchors(pyramid)
-        anchors, stages = torch.cat(levels).expand(len(pyramid[0]), -1, -1), list[Stage]()
+        anchors, stages = torch.cat(levels).expand(len(pyramid[0]), -1, -1), list[CascadeStep]()
         for config, maps, deltas in zip(self.config.stages, *self.regress(pyramid), strict=True):
             if stages:
                 anchors = self.coders[len(stages) - 1].decode(stages[-1].deltas.detach(), anchors)
             matched = _assign(config, anchors, [len(level) for level in levels], targets)
-            stages.append(Stage(maps, torch.cat(deltas, 1), anchors, matched))
+            stages.append(CascadeStep(maps, torch.cat(deltas, 1), anchors, matched))
         return stages
 
     def class_outputs(self) -> dict[str, ClassRows]:

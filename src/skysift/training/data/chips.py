@@ -1,4 +1,4 @@
-"""Labelled images as plots: pieces of a size that can be decoded, held out and cut from."""
+"""Labelled images as chips: pieces of a size that can be decoded, held out and cut from."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,20 +15,20 @@ from skysift.runtime.engine import cores
 from skysift.scan.resolution import fitting
 from skysift.scan.workers import in_order
 
-PLOT = 1536
-"""Larger images are cut into plots of at most this side, without overlap, so some can be held out."""
+CHIP = 1536
+"""Larger images are cut into chips of at most this side, without overlap, so some can be held out."""
 HELD_OUT = 0.1
-"""The share of plots set aside from a dataset that has no calib split."""
+"""The share of chips set aside from a dataset that has no calib split."""
 
 
 @dataclass(frozen=True)
 class Intake:
-    """How images and their labels become plots."""
+    """How images and their labels become chips."""
 
     whole: bool = False
-    """Each image to train on is one plot, however large."""
+    """Each image to train on is one chip, however large."""
     resize: tuple[int, int] | None = None
-    """The longer and the shorter side that each image is scaled to fit, as one plot."""
+    """The longer and the shorter side that each image is scaled to fit, as one chip."""
     headed: bool = False
     """Angles are headings. An object without one is difficult."""
     upright: bool = False
@@ -41,7 +41,7 @@ class Intake:
 
 
 @dataclass(frozen=True, eq=False)
-class Plot:
+class Chip:
     name: str
     width: int
     height: int
@@ -64,21 +64,21 @@ class Plot:
         return not self.difficult.all()
 
 
-Piece = tuple[Plot | None, np.ndarray]
-"""A plot and its pixels, or the first rows of them; or, without a plot, the next rows."""
+Piece = tuple[Chip | None, np.ndarray]
+"""A chip and its pixels, or the first rows of them; or, without a chip, the next rows."""
 
 
-def in_parts(images: Sequence[Plot]) -> list[Plot]:
-    """Whole images of the scratch file as plots of the usual size, on the same pixels."""
+def in_parts(images: Sequence[Chip]) -> list[Chip]:
+    """Whole images of the scratch file as chips of the usual size, on the same pixels."""
     return [
         replace(
-            plot,
+            chip,
             name=f"{image.name}+{x}+{y}",
             offset=image.offset + 3 * (y * image.width + x),
             pitch=image.width,
         )
         for image in images
-        for plot, x, y in _parts(image)
+        for chip, x, y in _parts(image)
     ]
 
 
@@ -118,24 +118,24 @@ def _pieces(
         area, gsd = image.area and tuple(ring * scale for ring in image.area), image.gsd or original.gsd
         gsd = gsd and gsd / float(scale.mean())
         size = raster.width, raster.height
-        whole = Plot(image.name, *size, boxes, labels, difficult, labelled, area, gsd, headed=intake.headed)
+        whole = Chip(image.name, *size, boxes, labels, difficult, labelled, area, gsd, headed=intake.headed)
         if intake.whole or intake.resize:
             yield from _in_bands(whole, raster)
             return
-        for plot, x, y in _parts(whole):
-            yield plot, np.ascontiguousarray(raster.read(x, y, x + plot.width, y + plot.height).rgb)
+        for chip, x, y in _parts(whole):
+            yield chip, np.ascontiguousarray(raster.read(x, y, x + chip.width, y + chip.height).rgb)
 
 
-def _in_bands(whole: Plot, raster: Raster) -> Iterator[Piece]:
-    rows = max(PLOT**2 // whole.width, 256)
+def _in_bands(whole: Chip, raster: Raster) -> Iterator[Piece]:
+    rows = max(CHIP**2 // whole.width, 256)
     for y in range(0, whole.height, rows):
         rgb = raster.read(0, y, whole.width, min(y + rows, whole.height)).rgb
         yield None if y else whole, np.ascontiguousarray(rgb)
 
 
-def _parts(whole: Plot) -> Iterator[tuple[Plot, int, int]]:
-    """Each plot of an image, and its x and y."""
-    xs, ys = (np.linspace(0, n, -(-n // PLOT) + 1).astype(int).tolist() for n in (whole.width, whole.height))
+def _parts(whole: Chip) -> Iterator[tuple[Chip, int, int]]:
+    """Each chip of an image, and its x and y."""
+    xs, ys = (np.linspace(0, n, -(-n // CHIP) + 1).astype(int).tolist() for n in (whole.width, whole.height))
     for y0, y1 in pairwise(ys):
         for x0, x1 in pairwise(xs):
             width, height = x1 - x0, y1 - y0

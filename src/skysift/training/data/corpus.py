@@ -1,4 +1,4 @@
-"""Datasets decoded once into a scratch file, as plots from which any window can be cut quickly."""
+"""Datasets decoded once into a scratch file, as chips from which any window can be cut quickly."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from skysift.datasets.labels import Dataset, LabelledImage, only_classes, uprigh
 from skysift.datasets.loading import read_dataset, splits
 from skysift.errors import SkysiftError, suggestion
 from skysift.geometry import hulls, to_corners
-from skysift.training.data.chips import Intake, Plot, decode, in_parts
+from skysift.training.data.chips import Chip, Intake, decode, in_parts
 
 PLAIN = Intake()
 
@@ -21,9 +21,9 @@ PLAIN = Intake()
 @dataclass(frozen=True, eq=False)
 class Corpus:
     classes: tuple[str, ...]
-    train: list[Plot]
-    calib: list[Plot]
-    sources: list[dict[str, Any]]
+    train: list[Chip]
+    calib: list[Chip]
+    datasets: list[dict[str, Any]]
     """What each dataset gave, for the record."""
     notes: list[str]
     spool: Path
@@ -31,21 +31,21 @@ class Corpus:
     """Changes whenever a pixel or a label does."""
     upright: bool = False
 
-    def pixels(self, plot: Plot) -> np.ndarray:
+    def pixels(self, chip: Chip) -> np.ndarray:
         """(H, W, 3), mapped rather than read: memory follows the windows cut, not the dataset."""
-        row = 3 * (plot.pitch or plot.width)
-        mapped = np.memmap(self.spool, np.uint8, "r", plot.offset, (plot.height - 1) * row + 3 * plot.width)
-        return np.ndarray((plot.height, plot.width, 3), np.uint8, mapped, strides=(row, 3, 1))
+        row = 3 * (chip.pitch or chip.width)
+        mapped = np.memmap(self.spool, np.uint8, "r", chip.offset, (chip.height - 1) * row + 3 * chip.width)
+        return np.ndarray((chip.height, chip.width, 3), np.uint8, mapped, strides=(row, 3, 1))
 
-    def labels_of(self, plots: Sequence[Plot]) -> Dataset:
+    def labels_of(self, chips: Sequence[Chip]) -> Dataset:
         names = np.array(self.classes)
 
-        def image(p: Plot) -> LabelledImage:
+        def image(p: Chip) -> LabelledImage:
             corners = upright_corners(hulls(p.boxes)) if self.upright else to_corners(p.boxes)
             headings = p.boxes[:, 4] if p.headed else None
             return LabelledImage(p.name, None, corners, names[p.labels], p.difficult, p.gsd, p.area, headings)
 
-        return Dataset(Path("the held-out images"), tuple(map(image, plots)), self.classes)
+        return Dataset(Path("the held-out images"), tuple(map(image, chips)), self.classes)
 
 
 def load_corpus(
@@ -78,34 +78,34 @@ def load_corpus(
         for path, parts, ground in zip(paths, sets, grounds, strict=True):
             declared = {name for part in parts.values() for name in part.classes}
             labelled = np.array([name in declared or ground for name in classes])
-            plots: dict[str, list[Plot]] = {split: [] for split in parts}
+            chips: dict[str, list[Chip]] = {split: [] for split in parts}
             for split, part in parts.items():
                 corpus.notes.extend(note for note in part.notes if note not in corpus.notes)
                 own = replace(intake, learn_difficult=intake.learn_difficult and split == "train")
-                for plot, rgb in decode(part, classes, labelled, own):
+                for chip, rgb in decode(part, classes, labelled, own):
                     start = file.tell()
                     file.write(rgb.data)
                     digest.update(rgb[::7, ::7].tobytes())
-                    if plot:
-                        plots[split].append(replace(plot, name=f"{plot.name}@{start}", offset=start))
-                        for array in (plot.boxes.round(2), plot.labels, plot.difficult, labelled):
+                    if chip:
+                        chips[split].append(replace(chip, name=f"{chip.name}@{start}", offset=start))
+                        for array in (chip.boxes.round(2), chip.labels, chip.difficult, labelled):
                             digest.update(array.tobytes())
-            if "calib" in plots:
-                train, calib = plots.get("train", []), plots["calib"]
+            if "calib" in chips:
+                train, calib = chips.get("train", []), chips["calib"]
             else:
-                train, calib = _hold_out(plots["train"], intake.hold_out)
+                train, calib = _hold_out(chips["train"], intake.hold_out)
             corpus.train.extend(train)
             corpus.calib.extend(in_parts(calib) if intake.whole else calib)
-            corpus.sources.append(
+            corpus.datasets.append(
                 {
                     "name": path.resolve().name,
                     "classes": [name for name in classes if name in declared],
-                    "plots": len(train),
-                    "objects": sum(int((~plot.difficult).sum()) for plot in train),
-                    "held_out_plots": len(calib),
+                    "chips": len(train),
+                    "objects": sum(int((~chip.difficult).sum()) for chip in train),
+                    "held_out_chips": len(calib),
                 }
             )
-    if not any(plot.occupied for plot in (corpus.train if training else corpus.calib)):
+    if not any(chip.occupied for chip in (corpus.train if training else corpus.calib)):
         raise SkysiftError(f"there are no labelled objects to use in {', '.join(map(str, paths))}")
     return replace(corpus, digest=digest.hexdigest())
 
@@ -156,12 +156,12 @@ def _with_headings(dataset: Dataset) -> Dataset:
     return replace(dataset, notes=(*dataset.notes, note)) if known < objects else dataset
 
 
-def _hold_out(plots: list[Plot], share: float) -> tuple[list[Plot], list[Plot]]:
-    """A seeded share of the occupied plots and of the empty ones, but never the only one."""
+def _hold_out(chips: list[Chip], share: float) -> tuple[list[Chip], list[Chip]]:
+    """A seeded share of the occupied chips and of the empty ones, but never the only one."""
     held = set()
     for occupied in (True, False):
         rows = np.random.default_rng(0).permutation(
-            [k for k, plot in enumerate(plots) if plot.occupied == occupied]
+            [k for k, chip in enumerate(chips) if chip.occupied == occupied]
         )
         held.update(rows[: max(round(share * len(rows)), int(share > 0 and len(rows) > 2))].tolist())
-    return [plot for k, plot in enumerate(plots) if k not in held], [plots[k] for k in sorted(held)]
+    return [chip for k, chip in enumerate(chips) if k not in held], [chips[k] for k in sorted(held)]

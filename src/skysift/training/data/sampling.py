@@ -11,17 +11,17 @@ from torch.utils.data import Dataset
 from skysift.errors import SkysiftError
 from skysift.nn.targets import KNOWN_STRIDE, Targets
 from skysift.training.config import Augmentation, Schedule
-from skysift.training.data.chips import Plot
+from skysift.training.data.chips import Chip
 from skysift.training.data.colour import degrade, relight
 from skysift.training.data.corpus import Corpus
 from skysift.training.data.views import Pose, View, cut_view, transplanted
 from skysift.training.ranks import ALONE, Ranks
 
 COMMON = 0.15
-"""Plots with a class that is in a smaller share of plots than this are drawn more often."""
+"""Chips with a class that is in a smaller share of chips than this are drawn more often."""
 
 
-class Source(Dataset[tuple[torch.Tensor, Targets]], ABC):
+class Sampler(Dataset[tuple[torch.Tensor, Targets]], ABC):
     """Indexed by a step, from 0, it gives this process's share of that step's batch."""
 
     def __init__(self, corpus: Corpus, schedule: Schedule, augmentation: Augmentation, ranks: Ranks) -> None:
@@ -76,23 +76,23 @@ def collated(views: Sequence[View]) -> tuple[torch.Tensor, Targets]:
     return torch.from_numpy(np.stack(rgb)), Targets(*map(torch.from_numpy, fields))
 
 
-class Batches(Source):
-    """Windows from anywhere on the plots, at any scale, and in mosaics."""
+class RandomWindows(Sampler):
+    """Windows from anywhere on the chips, at any scale, and in mosaics."""
 
     def __init__(
         self, corpus: Corpus, schedule: Schedule, augmentation: Augmentation, ranks: Ranks = ALONE
     ) -> None:
         super().__init__(corpus, schedule, augmentation, ranks)
-        occupied = [plot for plot in corpus.train if plot.occupied]
+        occupied = [chip for chip in corpus.train if chip.occupied]
         holds = np.array([np.isin(range(len(corpus.classes)), p.labels[~p.difficult]) for p in occupied])
         self._rarity = np.sqrt(COMMON / holds.mean(0).clip(1e-3, COMMON))
         self._occupied = _Urn(occupied, (holds * self._rarity).max(1))
-        self._empty = _Urn([plot for plot in corpus.train if not plot.occupied], 1)
+        self._empty = _Urn([chip for chip in corpus.train if not chip.occupied], 1)
 
     @property
     def epoch(self) -> float:
-        """It shows as many pixels as the plots have."""
-        pixels = sum(plot.width * plot.height for plot in self.corpus.train)
+        """It shows as many pixels as the chips have."""
+        pixels = sum(chip.width * chip.height for chip in self.corpus.train)
         return pixels / (self.schedule.batch * self.schedule.windows[0] ** 2)
 
     def __getitem__(self, step: int) -> tuple[torch.Tensor, Targets]:
@@ -121,40 +121,40 @@ class Batches(Source):
                 yield x0, y0, x1, y1
 
     def _view(self, size: tuple[int, int], rng: np.random.Generator) -> View:
-        settings, has_empty = self.augmentation, bool(self._empty.plots)
+        settings, has_empty = self.augmentation, bool(self._empty.chips)
         urn = self._empty if has_empty and rng.random() < settings.empty else self._occupied
         view = self._cut(urn.draw(rng), size, rng)
         if has_empty and len(view.boxes) and rng.random() < settings.transplant:
             view = transplanted(view, self._cut(self._empty.draw(rng), size, rng), rng)
         return view._replace(rgb=relight(view.rgb, rng)) if rng.random() < settings.colour else view
 
-    def _cut(self, plot: Plot, size: tuple[int, int], rng: np.random.Generator) -> View:
+    def _cut(self, chip: Chip, size: tuple[int, int], rng: np.random.Generator) -> View:
         settings = self.augmentation
         angle = self._angle(rng)
         low, high = np.log(settings.scale)
         scale = math.exp(rng.triangular(low, np.clip(0, low, high), high) if low < high else low)
         cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
         reach = np.array([[cos, sin], [sin, cos]]) @ size / (2 * scale)
-        extent = np.array([plot.width, plot.height])
+        extent = np.array([chip.width, chip.height])
         centre = rng.random(2) * extent
-        if plot.occupied and rng.random() < 0.6:
-            odds = self._rarity[plot.labels] ** 4 * ~plot.difficult
+        if chip.occupied and rng.random() < 0.6:
+            odds = self._rarity[chip.labels] ** 4 * ~chip.difficult
             centre = (
-                plot.boxes[rng.choice(len(odds), p=odds / odds.sum()), :2] + rng.uniform(-0.7, 0.7, 2) * reach
+                chip.boxes[rng.choice(len(odds), p=odds / odds.sum()), :2] + rng.uniform(-0.7, 0.7, 2) * reach
             )
-        # Stay mostly on the plot. What hangs over its edge is flat, as the collar of a real scene is.
+        # Stay mostly on the chip. What hangs over its edge is flat, as the collar of a real scene is.
         border = np.minimum(reach * rng.uniform(0.7, 1), extent / 2)
         pose = Pose(centre.clip(border, extent - border), angle, scale, settings.flip and rng.random() < 0.5)
         fill = int(rng.choice([0, 0, 255, int(rng.integers(256))]))
-        return cut_view(self.corpus.pixels(plot), plot, pose, size, self._round, fill)
+        return cut_view(self.corpus.pixels(chip), chip, pose, size, self._round, fill)
 
 
 class _Urn:
-    """Draws plots in proportion to their area times a weight."""
+    """Draws chips in proportion to their area times a weight."""
 
-    def __init__(self, plots: list[Plot], weights: np.ndarray | float) -> None:
-        self.plots = plots
-        self._edges = np.cumsum(np.array([plot.width * plot.height for plot in plots], float) * weights)
+    def __init__(self, chips: list[Chip], weights: np.ndarray | float) -> None:
+        self.chips = chips
+        self._edges = np.cumsum(np.array([chip.width * chip.height for chip in chips], float) * weights)
 
-    def draw(self, rng: np.random.Generator) -> Plot:
-        return self.plots[int(np.searchsorted(self._edges, rng.random() * self._edges[-1]))]
+    def draw(self, rng: np.random.Generator) -> Chip:
+        return self.chips[int(np.searchsorted(self._edges, rng.random() * self._edges[-1]))]

@@ -17,10 +17,10 @@ from skysift.geometry.tiling import window_starts
 from skysift.nn.grids import OAN_CELL
 from skysift.nn.targets import Targets
 from skysift.training.config import Augmentation, Schedule, Tiling
-from skysift.training.data.chips import Plot
+from skysift.training.data.chips import Chip
 from skysift.training.data.colour import degrade, relight
 from skysift.training.data.corpus import Corpus
-from skysift.training.data.sampling import Source, collated, joined
+from skysift.training.data.sampling import Sampler, collated, joined
 from skysift.training.data.views import Pose, View, cut_view
 from skysift.training.ranks import ALONE, Ranks
 
@@ -30,44 +30,44 @@ MIN_SIDE = 2
 """An object whose upright box has a shorter side than this is left out."""
 
 
-class Tile(NamedTuple):
-    plot: Plot
+class FixedTile(NamedTuple):
+    chip: Chip
     x: int
     y: int
     width: int
     height: int
-    """In the plot's pixels. A tile may hang over the right and the bottom."""
+    """In the chip's pixels. A tile may hang over the right and the bottom."""
     scale: float
     rows: np.ndarray
-    """The plot's objects that it keeps."""
+    """The chip's objects that it keeps."""
 
 
-def grid(plot: Plot, size: int, tiling: Tiling) -> Iterator[Tile]:
-    """The tiles of `plot` that keep an object. At a rate of 2 they are half as wide, and are enlarged."""
-    boxes, bounds = plot.boxes, hulls(plot.boxes)
+def grid(chip: Chip, size: int, tiling: Tiling) -> Iterator[FixedTile]:
+    """The tiles of `chip` that keep an object. At a rate of 2 they are half as wide, and are enlarged."""
+    boxes, bounds = chip.boxes, hulls(chip.boxes)
     for rate in dict.fromkeys(tiling.rates):
         side, overlap = int(size / rate), int(tiling.overlap / rate)
         large = (bounds[:, 2:] - bounds[:, :2]).min(1) * size / side >= MIN_SIDE
-        for x, y in product(*(window_starts(length, side, overlap) for length in (plot.width, plot.height))):
+        for x, y in product(*(window_starts(length, side, overlap) for length in (chip.width, chip.height))):
             rows = np.flatnonzero(
                 large & ((bounds[:, :2] < (x + side, y + side)) & (bounds[:, 2:] > (x, y))).all(1)
             )
             window = np.broadcast_to([x + side / 2, y + side / 2, side, side, 0], (len(rows), 5))
             areas = boxes[rows, 2] * boxes[rows, 3]
             rows = rows[(areas > 0) & (intersection(window, boxes[rows]) >= (tiling.keep - 1e-6) * areas)]
-            if not plot.difficult[rows].all():
-                yield Tile(plot, x, y, side, side, size / side, rows)
+            if not chip.difficult[rows].all():
+                yield FixedTile(chip, x, y, side, side, size / side, rows)
 
 
-def whole(plot: Plot) -> Iterator[Tile]:
-    """`plot` as one tile of whole cells, if it holds an object."""
-    rows = np.flatnonzero(plot.boxes[:, 2:4].min(1) > 0)
-    if not plot.difficult[rows].all():
-        width, height = (-(-side // OAN_CELL) * OAN_CELL for side in (plot.width, plot.height))
-        yield Tile(plot, 0, 0, width, height, 1, rows)
+def whole(chip: Chip) -> Iterator[FixedTile]:
+    """`chip` as one tile of whole cells, if it holds an object."""
+    rows = np.flatnonzero(chip.boxes[:, 2:4].min(1) > 0)
+    if not chip.difficult[rows].all():
+        width, height = (-(-side // OAN_CELL) * OAN_CELL for side in (chip.width, chip.height))
+        yield FixedTile(chip, 0, 0, width, height, 1, rows)
 
 
-class Tiles(Source):
+class FixedTiles(Sampler):
     """A step's batch is the same however many processes share it."""
 
     def __init__(
@@ -80,7 +80,7 @@ class Tiles(Source):
     ) -> None:
         super().__init__(corpus, schedule, augmentation, ranks)
         size = schedule.windows[0]
-        cuts = (grid(plot, size, tiling) if tiling.mode == "grid" else whole(plot) for plot in corpus.train)
+        cuts = (grid(chip, size, tiling) if tiling.mode == "grid" else whole(chip) for chip in corpus.train)
         self.tiles = [tile for cut in cuts for tile in cut]
         if not self.tiles:
             raise SkysiftError(f"no tile holds {tiling.keep:.0%} of an object; use larger schedule.windows")
@@ -102,18 +102,18 @@ class Tiles(Source):
         height, width = np.max([view.rgb.shape[:2] for view in views], 0)
         return collated([joined([(0, 0, view)], (width, height)) for view in views])
 
-    def _view(self, tile: Tile, rng: np.random.Generator) -> View:
-        plot, x, y, width, height, scale, rows = tile
+    def _view(self, tile: FixedTile, rng: np.random.Generator) -> View:
+        chip, x, y, width, height, scale, rows = tile
         rgb = np.full((height, width, 3), PADDING, np.uint8)
-        seen = self.corpus.pixels(plot)[y : y + height, x : x + width]
+        seen = self.corpus.pixels(chip)[y : y + height, x : x + width]
         rgb[: seen.shape[0], : seen.shape[1]] = seen
         size = round(width * scale), round(height * scale)
         kept = replace(
-            plot,
-            boxes=(plot.boxes[rows] - (x, y, 0, 0, 0)) * (scale, scale, scale, scale, 1),
-            labels=plot.labels[rows],
-            difficult=plot.difficult[rows],
-            area=plot.area and tuple((ring - (x, y)) * scale for ring in plot.area),
+            chip,
+            boxes=(chip.boxes[rows] - (x, y, 0, 0, 0)) * (scale, scale, scale, scale, 1),
+            labels=chip.labels[rows],
+            difficult=chip.difficult[rows],
+            area=chip.area and tuple((ring - (x, y)) * scale for ring in chip.area),
         )
         pose = Pose(np.array(size) / 2, self._angle(rng), 1, self.augmentation.flip and rng.random() < 0.5)
         view = cut_view(cv2.resize(rgb, size), kept, pose, size, self._round, uncut=True)

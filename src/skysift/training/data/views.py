@@ -1,4 +1,4 @@
-"""A turned, mirrored and scaled rectangle of one plot, with its labels."""
+"""A turned, mirrored and scaled rectangle of one chip, with its labels."""
 
 import math
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 
 from skysift.geometry import crop, to_corners
 from skysift.nn.targets import KNOWN_STRIDE
-from skysift.training.data.chips import Plot, area_mask
+from skysift.training.data.chips import Chip, area_mask
 
 MIN_LENGTH, MIN_WIDTH, MIN_VISIBLE = 9, 3, 0.15
 """An object left smaller than this by scaling or cropping counts as neither object nor background."""
@@ -16,7 +16,7 @@ MIN_LENGTH, MIN_WIDTH, MIN_VISIBLE = 9, 3, 0.15
 
 class Pose(NamedTuple):
     centre: np.ndarray
-    """The plot's point that lands in the middle of the view."""
+    """The chip's point that lands in the middle of the view."""
     angle: float = 0
     scale: float = 1
     mirror: bool = False
@@ -32,7 +32,7 @@ class View(NamedTuple):
 
 def cut_view(
     pixels: np.ndarray,
-    plot: Plot,
+    chip: Chip,
     pose: Pose,
     size: tuple[int, int],
     round_labels: np.ndarray,
@@ -40,7 +40,7 @@ def cut_view(
     *,
     uncut: bool = False,
 ) -> View:
-    """The (width, height) view of `plot` in `pose`. Both sides are multiples of 8.
+    """The (width, height) view of `chip` in `pose`. Both sides are multiples of 8.
 
     Boxes are cut to the view; with `uncut`, those whose centres it holds stay whole, however small.
     """
@@ -54,18 +54,18 @@ def cut_view(
     rgb = cv2.warpAffine(pixels, np.c_[linear, offset], size, flags=cv2.INTER_LINEAR, borderValue=(fill,) * 3)
 
     shape = size[1] // KNOWN_STRIDE, size[0] // KNOWN_STRIDE
-    rings = [ring @ linear.T + shift for ring in plot.area or ()]
+    rings = [ring @ linear.T + shift for ring in chip.area or ()]
     known = area_mask(rings, shape, KNOWN_STRIDE) if rings else np.ones(shape, bool)
-    sides, angles = plot.boxes[:, 2:4] * pose.scale, plot.boxes[:, 4] * flip + pose.angle
-    if plot.headed:  # A mirror leaves the axis at minus its angle, but the nose at the other end.
+    sides, angles = chip.boxes[:, 2:4] * pose.scale, chip.boxes[:, 4] * flip + pose.angle
+    if chip.headed:  # A mirror leaves the axis at minus its angle, but the nose at the other end.
         angles = (angles + math.pi * pose.mirror) % math.tau
     else:
-        angles[round_labels[plot.labels] & (sides.max(1) < 1.25 * sides.min(1))] = 0
-    whole = np.c_[plot.boxes[:, :2] @ linear.T + shift, sides, angles]
+        angles[round_labels[chip.labels] & (sides.max(1) < 1.25 * sides.min(1))] = 0
+    whole = np.c_[chip.boxes[:, :2] @ linear.T + shift, sides, angles]
     near = (abs(whole[:, :2] - np.array(size) / 2) < (np.array(size) + sides.sum(1, keepdims=True)) / 2).all(
         1
     )
-    whole, labels, difficult = whole[near], plot.labels[near], plot.difficult[near]
+    whole, labels, difficult = whole[near], chip.labels[near], chip.difficult[near]
     boxes = crop(whole, *size) if len(whole) and not uncut else whole
     areas, sides = boxes[:, 2] * boxes[:, 3], boxes[:, 2:4]
     if uncut:
@@ -74,7 +74,7 @@ def cut_view(
         good = ~difficult & (sides.max(1) >= MIN_LENGTH) & (sides.min(1) >= MIN_WIDTH)
         good &= areas >= MIN_VISIBLE * whole[:, 2] * whole[:, 3]
     known &= ~painted(boxes[~good & (areas > 0)], shape, KNOWN_STRIDE, grow=6).view(bool)
-    return View(rgb, boxes[good], labels[good], known & plot.labelled[:, None, None])
+    return View(rgb, boxes[good], labels[good], known & chip.labelled[:, None, None])
 
 
 def transplanted(view: View, ground: View, rng: np.random.Generator) -> View:

@@ -1,4 +1,4 @@
-"""Adding 8-bit graphs to a model folder, with ranges measured on real plots."""
+"""Adding 8-bit graphs to a model folder, with ranges measured on real chips."""
 
 from collections.abc import Iterable
 from importlib.util import find_spec
@@ -24,10 +24,10 @@ from skysift.scan.scouting import reduced
 from skysift.training.data.corpus import Corpus
 
 FEWEST, MOST = 64, 160
-"""Plots with objects to measure on. With fewer, a new scene would often exceed the ranges."""
+"""Chips with objects to measure on. With fewer, a new scene would often exceed the ranges."""
 SIDE = 512
 CHECKED, MOST_ERROR = 8, 0.25
-"""On so many other plots, the outputs may be off by this share of their spread."""
+"""On so many other chips, the outputs may be off by this share of their spread."""
 FAMILY = "mobilenetv4_conv"
 """The backbones that are known to be faster this way."""
 
@@ -85,11 +85,11 @@ def _error(exact: Path, rounded: Path, feeds: list[dict[str, np.ndarray]]) -> fl
 
 
 def _windows(corpus: Corpus) -> list[np.ndarray]:
-    """One around an object of each plot drawn, as objects give the largest values."""
-    rng, plots = np.random.default_rng(0), [plot for plot in corpus.train + corpus.calib if plot.occupied]
+    """One around an object of each chip drawn, as objects give the largest values."""
+    rng, chips = np.random.default_rng(0), [chip for chip in corpus.train + corpus.calib if chip.occupied]
     windows = []
-    for plot in (plots[k] for k in rng.permutation(len(plots))[:MOST]):
-        room = np.maximum(np.array([plot.width, plot.height]) - SIDE, 0)
-        x, y = (rng.choice(plot.boxes)[:2] - SIDE / 2).clip(0, room).astype(int)
-        windows.append(np.asarray(corpus.pixels(plot)[y : y + SIDE, x : x + SIDE]))
+    for chip in (chips[k] for k in rng.permutation(len(chips))[:MOST]):
+        room = np.maximum(np.array([chip.width, chip.height]) - SIDE, 0)
+        x, y = (rng.choice(chip.boxes)[:2] - SIDE / 2).clip(0, room).astype(int)
+        windows.append(np.asarray(corpus.pixels(chip)[y : y + SIDE, x : x + SIDE]))
     return windows

@@ -1,4 +1,4 @@
-"""Choosing the default minimum score and the scout's thresholds, on held-out plots."""
+"""Choosing the default minimum score and the scout's thresholds, on held-out chips."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -25,10 +25,10 @@ from skysift.runtime.model import Model
 from skysift.runtime.onnx_engine import cpu_engine
 from skysift.scan.scouting import reduced
 from skysift.scan.workers import in_order
-from skysift.training.data.chips import Intake, Plot
+from skysift.training.data.chips import Chip, Intake
 from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
 from skysift.training.export.int8 import add_int8
-from skysift.training.validation import detect_plots
+from skysift.training.validation import detect_chips
 
 LOWEST = 1e-3
 CLASS_ALLOWANCE = 4
@@ -60,24 +60,24 @@ def recalibrate(
 
 
 def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: float) -> Manifest:
-    """Write `manifest` beside the graphs in `folder`, with thresholds and scores from the held-out plots."""
+    """Write `manifest` beside the graphs in `folder`, with thresholds and scores from the held-out chips."""
     add_int8(manifest, folder, corpus)
     model = Model(manifest, cpu_engine(folder))
-    held_out = any(plot.occupied for plot in corpus.calib)
-    plots = corpus.calib if held_out else corpus.train
-    labels, detections = corpus.labels_of(plots), detect_plots(model, corpus, plots)
+    held_out = any(chip.occupied for chip in corpus.calib)
+    chips = corpus.calib if held_out else corpus.train
+    labels, detections = corpus.labels_of(chips), detect_chips(model, corpus, chips)
     scores = score(labels, detections)
     min_score = best_min_score(scores)
     thresholds = manifest.thresholds.model_copy(update={"min_score": min_score, "recall": recall})
     if thresholds.scout:
         sure = [boxes[boxes.scores >= min_score] for boxes in detections]
-        thresholds = _for_scout(thresholds, model, corpus, plots, sure)
+        thresholds = _for_scout(thresholds, model, corpus, chips, sure)
     report: dict[str, Any] = {"metric": "voc07", "map": round(scores.map, 4)}
     report["ap"] = {name: round(ap, 4) for name, ap in scores.ap.items()}
     manifest = manifest.model_copy(
         update={
             "thresholds": thresholds,
-            "sizes": manifest.sizes | class_sizes(plots, model.classes),
+            "sizes": manifest.sizes | class_sizes(chips, model.classes),
             "scores": {"calib": report} if held_out else {},
         }
     )
@@ -86,27 +86,27 @@ def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: f
 
 
 def _for_scout(
-    thresholds: Thresholds, model: Model, corpus: Corpus, plots: Sequence[Plot], sure: Sequence[Detections]
+    thresholds: Thresholds, model: Model, corpus: Corpus, chips: Sequence[Chip], sure: Sequence[Detections]
 ) -> Thresholds:
     """With the scout's thresholds set on the labelled objects that the `sure` detections find."""
-    labels = corpus.labels_of(plots)
+    labels = corpus.labels_of(chips)
     finds = np.concatenate(list(map(found, labels.images, sure)))
-    seen = in_order(lambda plot: object_scores(model, corpus, plot), plots, model.engine.workers)
+    seen = in_order(lambda chip: object_scores(model, corpus, chip), chips, model.engine.workers)
     values, classes = (
         np.concatenate(list(seen))[finds],
-        np.concatenate([plot.labels for plot in plots])[finds],
+        np.concatenate([chip.labels for chip in chips])[finds],
     )
     earlier = [thresholds.scout[name] for name in model.classes]
-    alone, whole = lone(labels)[finds], np.concatenate(list(map(_uncut, plots)))[finds]
+    alone, whole = lone(labels)[finds], np.concatenate(list(map(_uncut, chips)))[finds]
     scout, together = scout_thresholds(values, classes, thresholds.recall, earlier, alone=alone, whole=whole)
     unlearnt = tuple(name for name in thresholds.unlearnt if model.classes.index(name) not in classes)
     levels = dict(zip(model.classes, scout, strict=True))
     return thresholds.model_copy(update={"scout": levels, "together": together, "unlearnt": unlearnt})
 
 
-def _uncut(plot: Plot) -> np.ndarray:
-    bounds = hulls(plot.boxes)
-    return (bounds[:, :2] > 1).all(1) & (bounds[:, 2:] + 1 < (plot.width, plot.height)).all(1)
+def _uncut(chip: Chip) -> np.ndarray:
+    bounds = hulls(chip.boxes)
+    return (bounds[:, :2] > 1).all(1) & (bounds[:, 2:] + 1 < (chip.width, chip.height)).all(1)
 
 
 def best_min_score(scores: Scores) -> float:
@@ -167,17 +167,17 @@ def passing_score(values: np.ndarray, loss: float) -> float:
     return float(min(np.sort(values)[max(int(rank), 1) - 1], np.median(values) * rank))
 
 
-def class_sizes(plots: Sequence[Plot], classes: Sequence[str]) -> dict[str, float]:
-    sides = np.concatenate([np.sqrt(plot.boxes[:, 2] * plot.boxes[:, 3]) for plot in plots])
-    labels = np.concatenate([plot.labels for plot in plots])
+def class_sizes(chips: Sequence[Chip], classes: Sequence[str]) -> dict[str, float]:
+    sides = np.concatenate([np.sqrt(chip.boxes[:, 2] * chip.boxes[:, 3]) for chip in chips])
+    labels = np.concatenate([chip.labels for chip in chips])
     return {classes[k]: round(float(np.median(sides[labels == k])), 1) for k in np.unique(labels)}
 
 
-def object_scores(model: Model, corpus: Corpus, plot: Plot) -> np.ndarray:
+def object_scores(model: Model, corpus: Corpus, chip: Chip) -> np.ndarray:
     """(N, K) each channel's highest score among the cells that an object reaches into."""
-    if not len(plot.boxes):
+    if not len(chip.boxes):
         return np.zeros((0, len(model.classes)))
-    cells = model.scout(reduced(Pixels(np.asarray(corpus.pixels(plot)))).rgb)
+    cells = model.scout(reduced(Pixels(np.asarray(corpus.pixels(chip)))).rgb)
     centres = (np.indices(cells.shape[1:])[::-1].reshape(2, -1).T + 0.5) * SCOUT_CELL
-    reach = contains((plot.boxes + np.array([0, 0, 1.5, 1.5, 0]) * SCOUT_CELL)[:, None], centres)
+    reach = contains((chip.boxes + np.array([0, 0, 1.5, 1.5, 0]) * SCOUT_CELL)[:, None], centres)
     return np.array([cells.reshape(len(cells), -1)[:, row].max(1, initial=0) for row in reach])

@@ -1,4 +1,4 @@
-"""From a detector and some images to a model folder with gates: survey, fit, set thresholds, try."""
+"""From a detector and some images to a model folder with gates: label, fit, set thresholds, try."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from skysift.runtime.loading import load
 from skysift.runtime.model import Model
 from skysift.runtime.onnx_engine import INT8, cpu_engine
 from skysift.runtime.torch_engine import load_network, pick_device
-from skysift.training.data.chips import Intake, Plot
+from skysift.training.data.chips import Chip, Intake
 from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
 from skysift.training.export.graphs import export, export_scout
 from skysift.training.export.int8 import add_int8
@@ -27,27 +27,27 @@ from skysift.training.gates.oan_fitting import fit_oan
 from skysift.training.gates.pseudo_labels import (
     MOST_PIXELS,
     Images,
-    Seen,
+    PseudoLabelled,
     affordable_pixels,
     findable,
+    pseudo_label,
     self_labelled,
-    survey,
 )
 from skysift.training.gates.scout_fitting import fit_scout, shipped_scout
 
-TRAIN, THRESHOLDS, TRIAL = range(3)
-DEAL = (TRAIN, THRESHOLDS, TRIAL, TRAIN, TRAIN, TRAIN, TRAIN)
+TRAIN, THRESHOLDS, HOLDOUT = range(3)
+DEAL = (TRAIN, THRESHOLDS, HOLDOUT, TRAIN, TRAIN, TRAIN, TRAIN)
 FEWEST_IMAGES = 14
-"""With boxes on fewer images than this, plots are held back rather than whole images."""
+"""With boxes on fewer images than this, chips are held back rather than whole images."""
 FEWEST_BOXES = 10
 """A class needs this many held-back boxes for a threshold of its own."""
 FEWEST_SURE = 50
 """With this many confident boxes, they alone set the thresholds. A detector's weak false alarms lie anywhere,
 and a gate that must keep them skips little."""
 SAFETY = 0.8
-"""The share of what the held-back plots allow. It is milder than in training: these are the user's images."""
-SURVEY = 0.3
-"""The share of the time in which the detector labels plots. The trial takes up to a tenth."""
+"""The share of what the held-back chips allow. It is milder than in training: these are the user's images."""
+LABELLING = 0.3
+"""The share of the time in which the detector labels chips. The holdout takes up to a tenth."""
 
 Log = Callable[[str], None]
 
@@ -74,7 +74,7 @@ def fit_gates(
     """
     pick_device(effort.device)
     with scratch_spool(output) as spool:
-        corpus, trial, notes = _gather(model, datasets, images, spool, effort.minutes, log)
+        corpus, holdout, notes = _gather(model, datasets, images, spool, effort.minutes, log)
         with staging(output) as folder:
             manifest = _trained(model, corpus, folder, effort, log)
             manifest = _calibrated(manifest, folder, corpus, recall)
@@ -83,7 +83,7 @@ def fit_gates(
             gated = load(**model.function, scout=folder) if model.function else load(folder, effort.device)
             log("Trying the gates")
             fresh_oan = manifest.thresholds.oan != model.manifest.thresholds.oan
-            report = try_gates(gated, corpus, trial, ["scout", *["oan"] * fresh_oan])
+            report = try_gates(gated, corpus, holdout, ["scout", *["oan"] * fresh_oan])
             if unlearnt := manifest.thresholds.unlearnt:
                 notes.append(
                     f"Too few boxes of {', '.join(unlearnt)} to rely on: the scout may skip those, unless "
@@ -100,18 +100,18 @@ def fit_gates(
 
 def _gather(
     model: Model, datasets: Sequence[Path], images: Images, spool: Path, minutes: float, log: Log
-) -> tuple[Corpus, list[Plot], list[str]]:
-    """A corpus whose calib plots set the thresholds, the plots for the trial, and notes on them."""
-    pixels, notes = affordable_pixels(model, 60 * SURVEY * minutes), []
-    hands: list[list[Plot]] = [[], [], []]
+) -> tuple[Corpus, list[Chip], list[str]]:
+    """A corpus whose calib chips set the thresholds, the chips for the holdout, and notes on them."""
+    pixels, notes = affordable_pixels(model, 60 * LABELLING * minutes), []
+    hands: list[list[Chip]] = [[], [], []]
     if datasets:
         intake = Intake(resize=model.manifest.resize, hold_out=0.3)
         corpus = load_corpus(datasets, spool, model.classes, intake=intake)
         held, _ = _drawn(corpus.calib, 0.3 * pixels)
         checked, rest = _drawn(corpus.train, 0.7 * pixels)
-        log(f"Learning from the labels of {len(corpus.train):,} plots; detecting on {len(held):,} more")
+        log(f"Learning from the labels of {len(corpus.train):,} chips; detecting on {len(held):,} more")
         held = self_labelled(held, model, corpus, vetted=True)
-        hands = _dealt([[plot] for plot in held], (THRESHOLDS, TRIAL))
+        hands = _dealt([[chip] for chip in held], (THRESHOLDS, HOLDOUT))
         hands[TRAIN] = findable(checked, model, corpus) + rest
     else:
         spool.write_bytes(b"")
@@ -119,17 +119,17 @@ def _gather(
     if images.sources:
         pixels = min(pixels, MOST_PIXELS)
         log(f"Detecting on up to {pixels / 1e6:.0f} megapixels of {len(images.sources):,} images")
-        plots, by_image = survey(images, model, corpus, pixels), defaultdict(list)
-        for plot in plots:
-            by_image[plot.name].append(plot)
-        log(f"{_boxes(plots):,} boxes on {sum(plot.occupied for plot in plots):,} of {len(plots):,} plots")
+        chips, by_image = pseudo_label(images, model, corpus, pixels), defaultdict(list)
+        for chip in chips:
+            by_image[chip.name].append(chip)
+        log(f"{_boxes(chips):,} boxes on {sum(chip.occupied for chip in chips):,} of {len(chips):,} chips")
         lots = list(by_image.values())
         # Whole images are held back unless one of them would be most of its hand.
-        if sum(map(bool, map(_boxes, lots))) < FEWEST_IMAGES or max(map(len, lots)) > len(plots) / len(DEAL):
-            lots = [[plot] for plot in plots]
+        if sum(map(bool, map(_boxes, lots))) < FEWEST_IMAGES or max(map(len, lots)) > len(chips) / len(DEAL):
+            lots = [[chip] for chip in chips]
             if len(lots) > len(by_image):
                 notes.append(
-                    "The held-back plots are from the same images as the rest: others may fare worse."
+                    "The held-back chips are from the same images as the rest: others may fare worse."
                 )
         hands = [a + b for a, b in zip(hands, _dealt(lots, DEAL), strict=True)]
     if not all(map(_boxes, hands)):
@@ -137,24 +137,24 @@ def _gather(
             "the model finds too few objects on these images to fit a gate and hold some back; "
             "give more images that hold objects"
         )
-    return replace(corpus, train=hands[TRAIN], calib=hands[THRESHOLDS]), hands[TRIAL], corpus.notes + notes
+    return replace(corpus, train=hands[TRAIN], calib=hands[THRESHOLDS]), hands[HOLDOUT], corpus.notes + notes
 
 
-def _drawn(plots: Sequence[Plot], pixels: float) -> tuple[list[Plot], list[Plot]]:
-    """A seeded draw of about that many `pixels`, and the other plots."""
-    shuffled = [plots[k] for k in np.random.default_rng(0).permutation(len(plots))]
-    count = int(np.searchsorted(np.cumsum([plot.width * plot.height for plot in shuffled]), pixels)) + 1
+def _drawn(chips: Sequence[Chip], pixels: float) -> tuple[list[Chip], list[Chip]]:
+    """A seeded draw of about that many `pixels`, and the other chips."""
+    shuffled = [chips[k] for k in np.random.default_rng(0).permutation(len(chips))]
+    count = int(np.searchsorted(np.cumsum([chip.width * chip.height for chip in shuffled]), pixels)) + 1
     return shuffled[:count], shuffled[count:]
 
 
-def _boxes(plots: Sequence[Plot]) -> int:
-    return sum(int((~plot.difficult).sum()) for plot in plots)
+def _boxes(chips: Sequence[Chip]) -> int:
+    return sum(int((~chip.difficult).sum()) for chip in chips)
 
 
-def _dealt(lots: Sequence[list[Plot]], deal: Sequence[int]) -> list[list[Plot]]:
+def _dealt(lots: Sequence[list[Chip]], deal: Sequence[int]) -> list[list[Chip]]:
     """Shuffled lots dealt into three hands, those with objects first, so that each hand has its share."""
     shuffled = [lots[k] for k in np.random.default_rng(0).permutation(len(lots))]
-    hands: list[list[Plot]] = [[], [], []]
+    hands: list[list[Chip]] = [[], [], []]
     for lot, hand in zip(sorted(shuffled, key=lambda lot: not _boxes(lot)), cycle(deal)):
         hands[hand if _boxes(lot) or hand != THRESHOLDS else deal[0]] += (
             lot  # Empty ground sets no threshold.
@@ -184,20 +184,20 @@ def _trained(model: Model, corpus: Corpus, folder: Path, effort: Effort, log: Lo
         architecture["scout"] = config.model_dump(mode="json")
         if parent.terms not in manifest.terms:
             terms.append(f"The scout started from dota-light's. {parent.terms}")
-    minutes = (0.9 - SURVEY) * effort.minutes
+    minutes = (0.9 - LABELLING) * effort.minutes
     if network and oan is None:
         log("Fitting an OAN head")
         minutes /= 2
         network.oan = fit_oan(network, corpus, effort.steps, minutes, device, log)
         oan, architecture["oan"] = network.oan.threshold(), network.oan.config.model_dump(mode="json")
-    log(f"Fitting the scout to {_boxes(corpus.train):,} boxes on {len(corpus.train):,} plots")
+    log(f"Fitting the scout to {_boxes(corpus.train):,} boxes on {len(corpus.train):,} chips")
     scout, steps = fit_scout(scout, corpus, effort.steps, minutes, device, log)
     if network:
         network.scout = scout
         export(network, folder)
     else:
         export_scout(scout, folder)
-    record = {"plots": len(corpus.train), "boxes": _boxes(corpus.train), "steps": steps}
+    record = {"chips": len(corpus.train), "boxes": _boxes(corpus.train), "steps": steps}
     changes: dict[str, Any] = {
         "architecture": architecture,
         "thresholds": manifest.thresholds.model_copy(update={"oan": oan}),
@@ -210,11 +210,11 @@ def _trained(model: Model, corpus: Corpus, folder: Path, effort: Effort, log: Lo
 def _calibrated(manifest: Manifest, folder: Path, corpus: Corpus, recall: float) -> Manifest:
     add_int8(manifest, folder, corpus)
     scout, classes = Model(manifest, cpu_engine(folder, parts=["scout"])), manifest.classes
-    values = np.concatenate([object_scores(scout, corpus, plot) for plot in corpus.calib])
-    labels = np.concatenate([plot.labels for plot in corpus.calib])
-    rows = np.concatenate([plot.sure for plot in corpus.calib if isinstance(plot, Seen)])
+    values = np.concatenate([object_scores(scout, corpus, chip) for chip in corpus.calib])
+    labels = np.concatenate([chip.labels for chip in corpus.calib])
+    rows = np.concatenate([chip.sure for chip in corpus.calib if isinstance(chip, PseudoLabelled)])
     if rows.sum() < FEWEST_SURE:
-        rows = np.concatenate([~plot.difficult for plot in corpus.calib])
+        rows = np.concatenate([~chip.difficult for chip in corpus.calib])
     values, labels = values[rows], labels[rows]
     levels, together = scout_thresholds(values, labels, recall, None, FEWEST_BOXES, SAFETY)
     counts = np.bincount(labels, minlength=len(classes))

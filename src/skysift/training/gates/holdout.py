@@ -1,4 +1,4 @@
-"""What a model's gates keep and save, measured by real scans of plots that they have never seen."""
+"""What a model's gates keep and save, measured by real scans of chips that they have never seen."""
 
 import math
 import time
@@ -15,13 +15,13 @@ from skysift.nn.grids import STRIDE
 from skysift.runtime.canvases import pack
 from skysift.runtime.model import Model
 from skysift.scan.pipeline import Scanner
-from skysift.training.data.chips import Plot
+from skysift.training.data.chips import Chip
 from skysift.training.data.corpus import Corpus
 
 
-def try_gates(model: Model, corpus: Corpus, plots: Sequence[Plot], gates: Sequence[str]) -> dict[str, Any]:
-    """Scan the plots as one mosaic, ungated and under each gate. The ungated boxes stand in for labels."""
-    pixels = _mosaic(corpus, plots)
+def try_gates(model: Model, corpus: Corpus, chips: Sequence[Chip], gates: Sequence[str]) -> dict[str, Any]:
+    """Scan the chips as one mosaic, ungated and under each gate. The ungated boxes stand in for labels."""
+    pixels = _mosaic(corpus, chips)
 
     def scan(gate: str) -> tuple[Detections, float]:
         with open_raster(pixels) as raster:
@@ -30,7 +30,7 @@ def try_gates(model: Model, corpus: Corpus, plots: Sequence[Plot], gates: Sequen
 
     ungated, seconds = scan("off")
     truth, confident = labelled("mosaic", None, ungated.corners, ungated.names), ungated.scores >= CONFIDENT
-    report: dict[str, Any] = {"plots": len(plots), "boxes": len(ungated), "confident": int(confident.sum())}
+    report: dict[str, Any] = {"chips": len(chips), "boxes": len(ungated), "confident": int(confident.sum())}
     for gate in gates:
         gated, spent = scan(gate)
         kept = found(truth, gated) if len(ungated) else confident
@@ -45,7 +45,7 @@ def try_gates(model: Model, corpus: Corpus, plots: Sequence[Plot], gates: Sequen
 
 def describe(report: dict[str, Any]) -> list[str]:
     """The result of `try_gates` in words."""
-    lines = [f"Tried on {report['plots']:,} plots that neither trained the gates nor set their thresholds:"]
+    lines = [f"Tried on {report['chips']:,} chips that neither trained the gates nor set their thresholds:"]
     for gate in ("scout", "oan"):
         if result := report.get(gate):
             shares = (
@@ -68,15 +68,15 @@ def _scanned(detections: Detections) -> float:
     return detections.report.scanned
 
 
-def _mosaic(corpus: Corpus, plots: Sequence[Plot]) -> np.ndarray:
-    """The plots side by side as one RGBA image, transparent between them."""
-    sizes = np.array([(plot.width, plot.height) for plot in plots])
+def _mosaic(corpus: Corpus, chips: Sequence[Chip]) -> np.ndarray:
+    """The chips side by side as one RGBA image, transparent between them."""
+    sizes = np.array([(chip.width, chip.height) for chip in chips])
     side = max(math.isqrt(int(sizes.prod(1).sum())), int(sizes.max()))
     while len(canvases := pack(sizes.tolist(), (side + STRIDE, side + STRIDE))) > 1:
         side += side // 20 + 1
     width, height = np.max([sizes[k] + (x, y) for k, x, y in canvases[0]], 0)
     pixels = np.zeros((height, width, 4), np.uint8)
     for k, x, y in canvases[0]:
-        part = pixels[y : y + plots[k].height, x : x + plots[k].width]
-        part[..., :3], part[..., 3] = corpus.pixels(plots[k]), 255
+        part = pixels[y : y + chips[k].height, x : x + chips[k].width]
+        part[..., :3], part[..., 3] = corpus.pixels(chips[k]), 255
     return pixels

@@ -1,4 +1,4 @@
-"""Plots drawn from unlabelled images of any size, with a model's own detections for labels."""
+"""Chips drawn from unlabelled images of any size, with a model's own detections for labels."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,22 +16,22 @@ from skysift.runtime.candidates import NOTHING
 from skysift.runtime.model import Model
 from skysift.scan.resolution import choose_sizing
 from skysift.scan.windows import TILE, Window
-from skysift.training.data.chips import Plot
+from skysift.training.data.chips import Chip
 from skysift.training.data.corpus import Corpus
 
 FEWEST_PIXELS, MOST_PIXELS = 12e6, 400e6
-"""What a survey holds, however slow or fast the detector is."""
+"""What the sample holds, however slow or fast the detector is."""
 MOST_IMAGES = 4000
-FEWEST_PLOTS, SMALLEST_PLOT = 40, 256
-"""Plots are made smaller, down to this side, until there are enough to hold some back."""
+FEWEST_CHIPS, SMALLEST_CHIP = 40, 256
+"""Chips are made smaller, down to this side, until there are enough to hold some back."""
 DOUBT = 0.6
 """A box from this share of the default score up to that score is neither object nor background."""
 CHUNK = 32
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Seen(Plot):
-    """A plot whose labels are a model's boxes."""
+class PseudoLabelled(Chip):
+    """A chip whose labels are a model's boxes."""
 
     sure: np.ndarray
     """(N,) which are confident, or lie on a labelled object. The rest hold most of its false alarms."""
@@ -63,50 +63,50 @@ def affordable_pixels(model: Model, seconds: float) -> float:
     return max(pace * seconds, FEWEST_PIXELS)
 
 
-def survey(images: Images, model: Model, corpus: Corpus, pixels: float) -> list[Plot]:
+def pseudo_label(images: Images, model: Model, corpus: Corpus, pixels: float) -> list[Chip]:
     """A seeded, even sample of about that many `pixels`, added to the corpus's spool and labelled by `model`.
 
-    The plots of one image have one name.
+    The chips of one image have one name.
     """
-    plots = (spooled(corpus, name, rgb) for name, rgb in _sample(images, model, pixels))
-    return self_labelled(plots, model, corpus)
+    chips = (spooled(corpus, name, rgb) for name, rgb in _sample(images, model, pixels))
+    return self_labelled(chips, model, corpus)
 
 
-def spooled(corpus: Corpus, name: str, rgb: np.ndarray) -> Plot:
-    """A plot without objects, whose pixels are added to the corpus's spool."""
+def spooled(corpus: Corpus, name: str, rgb: np.ndarray) -> Chip:
+    """A chip without objects, whose pixels are added to the corpus's spool."""
     with corpus.spool.open("ab") as file:
         offset = file.tell()
         file.write(np.ascontiguousarray(rgb).data)
     objects = NOTHING.boxes, NOTHING.labels, np.zeros(0, bool)
     labelled = np.ones(len(corpus.classes), bool)
-    return Plot(name, rgb.shape[1], rgb.shape[0], *objects, labelled, None, None, offset)
+    return Chip(name, rgb.shape[1], rgb.shape[0], *objects, labelled, None, None, offset)
 
 
-def self_labelled(plots: Iterable[Plot], model: Model, corpus: Corpus, vetted: bool = False) -> list[Plot]:
-    """The plots with the model's boxes for labels. When `vetted`, a box on no labelled object is doubtful."""
-    least, stream = model.manifest.thresholds.min_score, iter(plots)
-    labelled: list[Plot] = []
+def self_labelled(chips: Iterable[Chip], model: Model, corpus: Corpus, vetted: bool = False) -> list[Chip]:
+    """The chips with the model's boxes for labels. When `vetted`, a box on no labelled object is doubtful."""
+    least, stream = model.manifest.thresholds.min_score, iter(chips)
+    labelled: list[Chip] = []
     while chunk := list(islice(stream, CHUNK)):
-        verdicts = model.detect([np.asarray(corpus.pixels(plot)) for plot in chunk], DOUBT * least)
-        for plot, verdict in zip(chunk, verdicts, strict=True):
+        verdicts = model.detect([np.asarray(corpus.pixels(chip)) for chip in chunk], DOUBT * least)
+        for chip, verdict in zip(chunk, verdicts, strict=True):
             found = model.settled(verdict.found if verdict else NOTHING, DOUBT * least)
             doubtful = found.scores < least
             if vetted:
-                on = contains(plot.boxes[:, None], found.boxes[:, :2]) & (
-                    plot.labels[:, None] == found.labels
+                on = contains(chip.boxes[:, None], found.boxes[:, :2]) & (
+                    chip.labels[:, None] == found.labels
                 )
                 doubtful |= ~on.any(0)
             sure = ~doubtful & (vetted | (found.scores >= CONFIDENT))
-            seen = Seen(**vars(plot), sure=sure)
+            seen = PseudoLabelled(**vars(chip), sure=sure)
             labelled.append(replace(seen, boxes=found.boxes, labels=found.labels, difficult=doubtful))
     return labelled
 
 
-def findable(plots: Sequence[Plot], model: Model, corpus: Corpus) -> list[Plot]:
-    """Labelled plots in which what the model overlooks counts for nothing, as no gate can lose that."""
+def findable(chips: Sequence[Chip], model: Model, corpus: Corpus) -> list[Chip]:
+    """Labelled chips in which what the model overlooks counts for nothing, as no gate can lose that."""
     return [
-        replace(plot, difficult=plot.difficult | ~contains(plot.boxes[:, None], seen.boxes[:, :2]).any(1))
-        for plot, seen in zip(plots, self_labelled(plots, model, corpus), strict=True)
+        replace(chip, difficult=chip.difficult | ~contains(chip.boxes[:, None], seen.boxes[:, :2]).any(1))
+        for chip, seen in zip(chips, self_labelled(chips, model, corpus), strict=True)
     ]
 
 
@@ -115,8 +115,8 @@ def _sample(images: Images, model: Model, pixels: float) -> Iterator[tuple[str, 
     chosen = np.sort(rng.permutation(len(images.sources))[:MOST_IMAGES]).tolist()
     sizes = np.array([_size(images, k, model) for k in chosen])
     side = np.array(model.tile or (TILE, TILE))
-    while side.min() >= 2 * SMALLEST_PLOT and (
-        min((-(-sizes // side)).prod(1).sum(), pixels / side.prod()) < FEWEST_PLOTS
+    while side.min() >= 2 * SMALLEST_CHIP and (
+        min((-(-sizes // side)).prod(1).sum(), pixels / side.prod()) < FEWEST_CHIPS
     ):
         side //= 2
     grids = -(-sizes // side)

@@ -19,9 +19,9 @@ from skysift.runtime.torch_engine import load_network
 from skysift.scan.scouting import reduced
 from skysift.scan.windows import Window
 from skysift.training.config import Augmentation, Schedule
-from skysift.training.data.chips import Plot
+from skysift.training.data.chips import Chip
 from skysift.training.data.corpus import Corpus
-from skysift.training.data.sampling import Batches
+from skysift.training.data.sampling import RandomWindows
 from skysift.training.data.views import painted
 from skysift.training.gates.pseudo_labels import spooled
 from skysift.training.loop import fit
@@ -31,10 +31,10 @@ MILD = Augmentation(rotate=0.5, scale=(0.8, 1.25), colour=0.4, empty=0.45, trans
 SCHEDULE = Schedule(batch=18, windows=(256, 256, 384), learning_rate=5e-4, validations=0)
 ROUNDS = (0.35, 0.65)
 """Shares of the steps. Before each round, the scout's own false alarms are collected."""
-ALARM_SIDE, ALARMS_PER_PLOT, MOST_ALARMS = 256, 3, 400
+ALARM_SIDE, ALARMS_PER_CHIP, MOST_ALARMS = 256, 3, 400
 
 
-class _Losses(nn.Module):
+class _ScoutLoss(nn.Module):
     def __init__(self, scout: Scout) -> None:
         super().__init__()
         self.scout = scout
@@ -62,41 +62,41 @@ def shipped_scout(classes: Sequence[str]) -> tuple[Scout, ScoutConfig, Manifest]
 def fit_scout(
     scout: Scout, corpus: Corpus, steps: int, minutes: float, device: torch.device, log: Callable[[str], None]
 ) -> tuple[Scout, int]:
-    """The scout after `steps` on the corpus's train plots, or after `minutes`; and the steps taken."""
+    """The scout after `steps` on the corpus's train chips, or after `minutes`; and the steps taken."""
     taken = 0
     for share in ROUNDS:
-        plots = [*corpus.train, *_false_alarms(scout.to(device).eval(), corpus, device)]
+        chips = [*corpus.train, *_false_alarms(scout.to(device).eval(), corpus, device)]
         schedule = SCHEDULE.model_copy(update={"minutes": share * minutes, "seed": taken})
-        batches = Batches(replace(corpus, train=plots), schedule, MILD)
-        fitted = fit(_Losses(scout), batches, max(round(share * steps), 1), device, log)
+        batches = RandomWindows(replace(corpus, train=chips), schedule, MILD)
+        fitted = fit(_ScoutLoss(scout), batches, max(round(share * steps), 1), device, log)
         scout, taken = fitted.network.scout, taken + fitted.steps
     return scout, taken
 
 
 @torch.no_grad()
-def _false_alarms(scout: Scout, corpus: Corpus, device: torch.device) -> list[Plot]:
-    """Small plots around the highest scores far from any box, repeated to weigh as much as empty ground.
+def _false_alarms(scout: Scout, corpus: Corpus, device: torch.device) -> list[Chip]:
+    """Small chips around the highest scores far from any box, repeated to weigh as much as empty ground.
 
-    Where there are empty plots, only those are searched: elsewhere, many peaks are unlabelled objects.
+    Where there are empty chips, only those are searched: elsewhere, many peaks are unlabelled objects.
     """
-    alarms, empty = [], [k for k, plot in enumerate(corpus.train) if not plot.occupied]
+    alarms, empty = [], [k for k, chip in enumerate(corpus.train) if not chip.occupied]
     for k in np.random.default_rng(0).permutation(empty or len(corpus.train))[: 4 * MOST_ALARMS]:
-        plot = corpus.train[k]
-        if plot.area is None and plot.labelled.all():
-            shrunk = padded(reduced(Pixels(np.asarray(corpus.pixels(plot)))).rgb, SCOUT_CELL // SCOUT_SHRINK)
+        chip = corpus.train[k]
+        if chip.area is None and chip.labelled.all():
+            shrunk = padded(reduced(Pixels(np.asarray(corpus.pixels(chip)))).rgb, SCOUT_CELL // SCOUT_SHRINK)
             logits = scout(torch.from_numpy(shrunk)[None].to(device))[0].amax(0).cpu().numpy()
-            alarms += [(score, int(k), window) for score, window in _peaks(logits, plot)]
-    plots = [_ground(corpus, corpus.train[k], window) for _, k, window in sorted(alarms)[-MOST_ALARMS:]]
+            alarms += [(score, int(k), window) for score, window in _peaks(logits, chip)]
+    chips = [_ground(corpus, corpus.train[k], window) for _, k, window in sorted(alarms)[-MOST_ALARMS:]]
     ground = sum(corpus.train[k].width * corpus.train[k].height for k in empty)
-    return plots * max(round(ground / max(len(plots), 1) / ALARM_SIDE**2), 1)
+    return chips * max(round(ground / max(len(chips), 1) / ALARM_SIDE**2), 1)
 
 
-def _peaks(logits: np.ndarray, plot: Plot) -> list[tuple[float, Window]]:
-    near = cv2.dilate(painted(plot.boxes, logits.shape, SCOUT_CELL, SCOUT_CELL), np.ones((3, 3), np.uint8))
-    logits, whole = np.where(near, -np.inf, logits), Window(0, 0, plot.width, plot.height)
+def _peaks(logits: np.ndarray, chip: Chip) -> list[tuple[float, Window]]:
+    near = cv2.dilate(painted(chip.boxes, logits.shape, SCOUT_CELL, SCOUT_CELL), np.ones((3, 3), np.uint8))
+    logits, whole = np.where(near, -np.inf, logits), Window(0, 0, chip.width, chip.height)
     peaks: list[tuple[float, Window]] = []
-    extent = np.array([plot.width, plot.height])
-    while len(peaks) < ALARMS_PER_PLOT and logits.max() > -np.inf:
+    extent = np.array([chip.width, chip.height])
+    while len(peaks) < ALARMS_PER_CHIP and logits.max() > -np.inf:
         centre = (np.array(np.unravel_index(logits.argmax(), logits.shape))[::-1] + 0.5) * SCOUT_CELL
         x, y = (centre - ALARM_SIDE / 2).clip(0, np.maximum(extent - ALARM_SIDE, 0)).astype(int).tolist()
         window = Window(x, y, x + ALARM_SIDE, y + ALARM_SIDE).grown(0, whole)
@@ -105,8 +105,8 @@ def _peaks(logits: np.ndarray, plot: Plot) -> list[tuple[float, Window]]:
     return peaks
 
 
-def _ground(corpus: Corpus, plot: Plot, window: Window) -> Plot:
-    """A part of `plot` as empty ground, on which any objects count for nothing."""
-    part = spooled(corpus, plot.name, corpus.pixels(plot)[window.y0 : window.y1, window.x0 : window.x1])
-    boxes = plot.boxes - (window.x0, window.y0, 0, 0, 0)
-    return replace(part, boxes=boxes, labels=plot.labels, difficult=np.ones(len(boxes), bool))
+def _ground(corpus: Corpus, chip: Chip, window: Window) -> Chip:
+    """A part of `chip` as empty ground, on which any objects count for nothing."""
+    part = spooled(corpus, chip.name, corpus.pixels(chip)[window.y0 : window.y1, window.x0 : window.x1])
+    boxes = chip.boxes - (window.x0, window.y0, 0, 0, 0)
+    return replace(part, boxes=boxes, labels=chip.labels, difficult=np.ones(len(boxes), bool))
