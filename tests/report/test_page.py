@@ -128,7 +128,7 @@ def test_the_page_states_the_counts_and_the_audit(report, visit):
     assert tab.locator("#classes .name").all_inner_texts() == ["plane", "ship", "tank"]
     assert tab.locator("#classes .count").all_inner_texts() == ["2", "1", "1"]
     summary = tab.inner_text("#summary")
-    assert "50.0%" in summary and "7 samples" in summary and "2 confident objects" in summary
+    assert "50.0%" in summary and "7 samples" in summary and "2 objects" in summary
     text = report.read_text("utf-8")
     assert str(report.parent) not in text and "Redistribution and use in source and binary forms" in text
 

@@ -4,6 +4,8 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -18,7 +20,8 @@ from skysift.geo import georef
 from skysift.geo.scene import Scene
 from skysift.outputs.features import colour, georeferenced
 from skysift.report import mosaic, packing
-from skysift.report.summary import describe, summarise
+from skysift.stream.parts import Add, Picture, Result, Run
+from skysift.stream.summary import describe
 
 MAX_BYTES = 30_000_000
 MAX_SCENES = 1_000
@@ -30,17 +33,54 @@ _SCRIPTS = ("data", "selection", "imagery", "outlines", "facts", "map", "gallery
 """In web/. They are joined into one module, in this order."""
 
 
-def check_scenes(scenes: Sequence[Scene]) -> None:
+def check(path: Path, scenes: Sequence[Scene]) -> None:
     if any(scene.frame is not None for scene in scenes):
         raise SkysiftError("the HTML report shows still images: for a video, write .mp4 or .csv")
     if not scenes:
         raise SkysiftError("the HTML report needs at least one image")
 
 
+def is_ours(path: Path) -> bool:
+    """Every release has given its page this title, near its start."""
+    try:
+        with path.open("rb") as file:
+            return b"<title>skysift report</title>" in file.read(1024)
+    except OSError:
+        return False
+
+
+@contextmanager
+def open_sink(path: Path, run: Run) -> Iterator[Add]:
+    held: list[Detections] = []
+    pictures: dict[str, Picture] = {}
+
+    def add(result: Result) -> None:
+        held.append(result.objects)
+        pictures[result.found.scene.name] = result.picture
+        if len(held) > 2 * MAX_SCENES or sum(map(len, held)) > 2 * MAX_BOXES:
+            held[:] = _within_limits(held)
+            for name in pictures.keys() - {each.scene.name for each in held}:
+                del pictures[name]
+
+    yield add
+    if held:
+        _write(_within_limits(held), run.summary(), path, lambda each: pictures[each.scene.name].open())
+
+
+def check_scenes(scenes: Sequence[Scene]) -> None:
+    check(Path(), scenes)
+
+
 def write_page(found: Sequence[Detections], path: Path, opener: mosaic.Opener) -> None:
-    """Write the report on any number of scenes. `opener` gives each one's raster, which is then closed."""
-    check_scenes([each.scene for each in found])
-    shown = _within_limits(found)
+    run = Run([each.scene for each in found])
+    check(path, run.scenes)
+    with open_sink(path, run) as add:
+        for each in found:
+            add(result := Result(each, Picture(each.scene, partial(opener, each))))
+            run.tally.add(result)
+
+
+def _write(shown: Sequence[Detections], summary: dict[str, Any], path: Path, opener: mosaic.Opener) -> None:
     classes = list(dict.fromkeys(name for each in shown for name in each.classes))
     boxes, order = packing.boxes(shown, classes)
     scenes = [_scene(*pair) for pair in zip(shown, packing.heat_maps(shown), strict=True)]
@@ -50,7 +90,7 @@ def write_page(found: Sequence[Detections], path: Path, opener: mosaic.Opener) -
         "boxes": boxes,
         "windows": packing.windows(shown),
         "heatLegend": packing.heat_legend(),
-        "summary": _summary(found),
+        "summary": list(describe(summary | {"counts": {}})),
     }
     plans = mosaic.plan(shown, (MAX_BYTES - _SPARE_BYTES - len(_json(data))) * 3 // 4)
     for scene, tiles in zip(scenes, mosaic.read(shown, plans, opener), strict=True):
@@ -58,7 +98,7 @@ def write_page(found: Sequence[Detections], path: Path, opener: mosaic.Opener) -
     chips = np.concatenate([plan.chips for plan in plans])[order]
     data |= {
         "chips": packing.table(chips[:, None], {"side": 1}),
-        "limits": list(_limits(found, shown, plans)),
+        "limits": list(_limits(summary, shown, plans)),
     }
     page = _assemble(data)
     if len(page) >= MAX_BYTES:
@@ -93,20 +133,13 @@ def _scene(found: Detections, heat: str | None) -> dict[str, Any]:
     }
 
 
-def _summary(found: Sequence[Detections]) -> list[str]:
-    """The closing summary of the run, less the counts per class, which the page has."""
-    if any(each.report is None for each in found):
-        return ["These detections came without a record of their scan."]
-    return list(describe(summarise(found, [], None) | {"counts": {}}))
-
-
 def _limits(
-    found: Sequence[Detections], shown: Sequence[Detections], plans: Sequence[mosaic.Plan]
+    summary: dict[str, Any], shown: Sequence[Detections], plans: Sequence[mosaic.Plan]
 ) -> Iterator[str]:
     """What the page leaves out."""
-    total, held = (sum(map(len, part)) for part in (found, shown))
-    if len(shown) < len(found):
-        yield f"Of {len(found):,} images, this page holds the {len(shown):,} with the most objects."
+    total, held, images = summary["objects"], sum(map(len, shown)), len(summary["images"])
+    if len(shown) < images:
+        yield f"Of {images:,} images, this page holds the {len(shown):,} with the most objects."
     if held < total:
         best = ", the best by score," if held == MAX_BOXES else ""
         yield f"Of {total:,} objects, it holds {held:,}{best} and counts only those."

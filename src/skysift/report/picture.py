@@ -1,6 +1,9 @@
 """The annotated picture: a reduced scene with its boxes, close-ups and a legend."""
 
 import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,17 +13,23 @@ import numpy as np
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
 from skysift.files import atomic
+from skysift.geo.scene import Scene
 from skysift.geometry import hulls, to_corners
 from skysift.imagery.layer import Window, pieces
+from skysift.imagery.marks import is_marked, marked_picture
 from skysift.imagery.raster import Raster
 from skysift.outputs.features import colour
 from skysift.runtime.engine import cores
 from skysift.scan.workers import in_order
+from skysift.stream.parts import Add, Result, Run
 
 ENDINGS = (".png", ".jpg", ".jpeg")
 MAX_SIDE = 4096
 """The longest side of the reduced scene."""
+PREVIEW_SIDE = 1024
 
+_NAME_BYTES = 240
+"""File systems allow 255, which leaves room for a number and the ending."""
 _BLOCK = (2048, 1024)
 """About how many columns and rows are read at once."""
 _READERS = 8
@@ -58,9 +67,53 @@ class _Pen:
         self.write(canvas, words, x + pad, y + pad + self.text, ink)
 
 
-def overview(raster: Raster) -> np.ndarray:
-    """(H, W, 3) RGB of the whole scene, at most `MAX_SIDE` a side, read a few blocks at a time."""
-    shrink = math.ceil(max(raster.width, raster.height) / MAX_SIDE)
+def check(path: Path, scenes: Sequence[Scene]) -> None:
+    if any(scene.frame is not None for scene in scenes):
+        raise SkysiftError(f"{path} would be one picture: for a video, write .mp4 or .html")
+
+
+def is_ours(path: Path) -> bool:
+    return is_marked(path)
+
+
+def targets(path: Path, scenes: Sequence[Scene]) -> list[Path]:
+    """The file for each scene. Names that would clash, or be too long for a file, are cut and numbered."""
+    if len(scenes) == 1:
+        return [path]
+    paths, taken = [], set()
+    for number, scene in enumerate(scenes, 1):
+        whole = stem = f"{path.stem}-{scene.name.replace('/', '-')}"
+        while len(os.fsencode(stem)) > _NAME_BYTES:
+            stem = stem[:-1]
+        if stem != whole:
+            stem += f"-{number}"
+        while stem.casefold() in taken:
+            stem += f"-{number}"
+        taken.add(stem.casefold())
+        paths.append(path.with_name(stem + path.suffix))
+    return paths
+
+
+@contextmanager
+def open_sink(path: Path, run: Run) -> Iterator[Add]:
+    """Writes each image's picture, with every sighting, as its result comes."""
+    files = dict(zip((scene.name for scene in run.scenes), targets(path, run.scenes), strict=True))
+
+    def add(result: Result) -> None:
+        with result.picture.open() as raster:
+            draw(result.found, raster, files[result.found.scene.name])
+
+    yield add
+
+
+def preview(detections: Detections, raster: Raster) -> bytes:
+    """The picture as a PNG that suits a notebook."""
+    return _encode(_compose(detections, overview(raster, PREVIEW_SIDE), raster), ".png")
+
+
+def overview(raster: Raster, side: int | None = None) -> np.ndarray:
+    """(H, W, 3) RGB of the whole scene, at most `side` or `MAX_SIDE` a side, read a few blocks at a time."""
+    shrink = math.ceil(max(raster.width, raster.height) / (side or MAX_SIDE))
     across, down = (shrink * math.ceil(side / shrink) for side in _BLOCK)
     reduced = np.empty((math.ceil(raster.height / shrink), math.ceil(raster.width / shrink), 3), np.uint8)
 
@@ -86,6 +139,16 @@ def draw(
     if not isinstance(source, np.ndarray):
         raster = source
         source = overview(raster)
+    encoded = _encode(_compose(detections, source, raster), path.suffix.lower())
+    with atomic(path) as scratch:
+        scratch.write_bytes(encoded)
+
+
+def _encode(rgb: np.ndarray, ending: str) -> bytes:
+    return marked_picture(cv2.imencode(ending, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
+
+
+def _compose(detections: Detections, source: np.ndarray, raster: Raster | None) -> np.ndarray:
     fit = min(1, MAX_SIDE / max(source.shape[:2]))
     size = np.ceil(np.array(source.shape[1::-1]) * fit - 1e-6).astype(int)
     scene = cv2.resize(source, size.tolist(), interpolation=cv2.INTER_AREA)
@@ -106,9 +169,7 @@ def draw(
     padded = [
         cv2.copyMakeBorder(p, 0, 0, 0, width - p.shape[1], cv2.BORDER_CONSTANT, value=_PAPER) for p in panels
     ]
-    _, encoded = cv2.imencode(path.suffix.lower(), cv2.cvtColor(np.concatenate(padded), cv2.COLOR_RGB2BGR))
-    with atomic(path) as scratch:
-        encoded.tofile(scratch)
+    return np.concatenate(padded)
 
 
 def mark_frame(rgb: np.ndarray, detections: Detections) -> None:
