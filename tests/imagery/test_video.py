@@ -194,3 +194,32 @@ def test_a_playlist_leads_to_no_other_file_and_no_address(tmp_path, monkeypatch)
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def write_planes(path, planes, colorspace, color_range):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 25, {"qp": "0"})
+        codec = stream.cctx
+        codec.height, codec.width, codec.pix_fmt = *planes.shape[1:], "yuv444p"
+        frame = av.VideoFrame.from_ndarray(np.round(planes).astype(np.uint8), format="yuv444p")
+        frame.colorspace = codec.colorspace = colorspace
+        frame.color_range = codec.color_range = color_range
+        container.mux([*stream.encode(frame), *stream.encode()])
+    return path
+
+
+@pytest.mark.parametrize("limited", [False, True])
+def test_ycgco_keeps_its_colours(tmp_path, limited):
+    rgb = COLOURS[None].repeat(16, 0).repeat(16, 1)
+    red, green, blue = rgb.transpose(2, 0, 1) * (219 / 255 if limited else 1.0)
+    y, cg, co = green / 2 + (red + blue) / 4, green / 2 - (red + blue) / 4, (red - blue) / 2
+    planes = np.stack([y + 16 * limited, cg + 128, co + 128])
+    _, (read_back,), _ = read(write_planes(tmp_path / "a.mp4", planes, 8, 1 if limited else 2))
+    assert abs(read_back.astype(int) - rgb).max() <= 4
+
+
+@pytest.mark.parametrize("matrix", [10, 11, 14])
+def test_a_rare_colour_matrix_is_read_with_a_note(tmp_path, matrix):
+    with Video(write_planes(tmp_path / "a.mp4", np.full((3, 16, 16), 128), matrix, 2)) as video:
+        assert abs(next(video.frames()).rgb().astype(int) - 128).max() <= 1
+        assert "rare colour matrix" in video.notes[0]

@@ -1,6 +1,5 @@
 """A video file as upright 8-bit RGB frames, decoded by FFmpeg through PyAV."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -8,8 +7,10 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 from av.stream import Disposition
+from av.video.reformatter import ColorRange
 
 from skysift.errors import SkysiftError
 from skysift.geo.scene import Scene
@@ -31,6 +32,10 @@ _CONTAINER_OPTIONS = {
 }
 _CODEC_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 _HDR_CURVES = {16: "PQ", 18: "HLG"}
+_MATRICES = {0, 1, 2, 4, 5, 6, 7, 9}
+"""The colour matrices that FFmpeg's converter knows, by their numbers in ITU-T H.273."""
+_BT709, _YCGCO = 1, 8
+_FROM_YCGCO = np.array([[1, -1, 1, 0], [1, 1, 0, -128], [1, -1, -1, 256]], np.float32)
 _ORIENTATIONS = {
     (1, 0, 0, 1): 1,
     (-1, 0, 0, 1): 2,
@@ -53,19 +58,24 @@ class Frame:
     """Seconds for which the file says that it shows, or else the usual time between frames."""
     stored: av.VideoFrame
     orientation: int
+    ycgco: bool = False
 
     def rgb(self) -> np.ndarray:
         """(H, W, 3) as a player shows it. The matrix and range of its colours are the frame's own."""
         size = self.scene.width, self.scene.height
         width, height = size[::-1] if self.orientation >= 5 else size
-        rgb = self.stored.to_ndarray(width=width, height=height, format="rgb24", threads=1)
-        return turned(rgb, self.orientation)
+        if not self.ycgco:
+            rgb = self.stored.to_ndarray(width=width, height=height, format="rgb24", threads=1)
+            return turned(rgb, self.orientation)
+        full = self.stored.reformat(width, height, "yuv444p", dst_color_range=ColorRange.JPEG, threads=1)
+        return turned(cv2.transform(np.dstack(list(full.to_ndarray())), _FROM_YCGCO), self.orientation)
 
 
 class Video:
     """An open video, whose first frame has been decoded already. Its frames can be gone through once."""
 
-    def __init__(self, path: Path | str, name: str | None = None) -> None:
+    def __init__(self, path: Path | str, name: str | None = None, threads: int = 1) -> None:
+        """`threads` is how many cores the decoder may use."""
         if is_url(path):
             raise SkysiftError(f"{shown(path)} is a video, which must be a local file: download it first")
         self.path = Path(path).expanduser()
@@ -73,7 +83,7 @@ class Video:
         """Choices made on the user's behalf."""
         self._faults = self._decoded_count = 0
         with ExitStack() as resources:
-            self._open(resources)
+            self._open(resources, threads)
             self._decoded = self._decode()
             first = next(self._decoded, None)
             if first is None:
@@ -82,6 +92,8 @@ class Video:
             self._first, self._orientation = [first], _orientation(first)
             if curve := _HDR_CURVES.get(first.color_trc):
                 self.notes += (f"The video is HDR ({curve}), and was read without tone mapping.",)
+            if first.colorspace not in (*_MATRICES, _YCGCO):
+                self.notes += ("The video has a rare colour matrix, and was read as BT.709.",)
             self.scene = Scene(name or self.path.stem, *self._size(first), self.path, frame=0, time=0.0)
             """That of the first frame."""
             self._resources = resources.pop_all()
@@ -122,7 +134,10 @@ class Video:
             if number % every == 0:
                 width, height = self._size(stored)
                 scene = replace(self.scene, width=width, height=height, frame=number, time=float(time))
-                yield Frame(scene, float(duration), stored, self._orientation)
+                ycgco = stored.colorspace == _YCGCO
+                if stored.colorspace not in _MATRICES:
+                    stored.colorspace = _BT709
+                yield Frame(scene, float(duration), stored, self._orientation, ycgco)
 
     @property
     def damage(self) -> SkysiftError | None:
@@ -134,7 +149,7 @@ class Video:
             return SkysiftError(f"{self.path} is damaged: it gave {count}, but some are flawed or missing")
         return None
 
-    def _open(self, resources: ExitStack) -> None:
+    def _open(self, resources: ExitStack, threads: int) -> None:
         path = self.path
         try:
             if path.exists() and not path.is_file():
@@ -188,7 +203,7 @@ class Video:
         # With a thread a frame, an error in the last packet loses the frames still in the decoder, and
         # H.264's marks on damaged frames sometimes come too late.
         stream.cctx.thread_type = "SLICE" if self.truncated or self.codec == "h264" else "AUTO"
-        stream.cctx.thread_count = min(os.cpu_count() or 1, MAX_THREADS)
+        stream.cctx.thread_count = min(threads, MAX_THREADS)
 
     def _size(self, stored: av.VideoFrame) -> tuple[int, int]:
         """Upright, and with oblong pixels made square by enlarging."""

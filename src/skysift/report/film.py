@@ -1,7 +1,7 @@
 """The marked video: the scanned frames with their boxes, as H.264 in MP4."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,12 +14,51 @@ from skysift.detections import Detections
 from skysift.errors import SkysiftError
 from skysift.files import atomic
 from skysift.geo.scene import Scene
+from skysift.imagery.marks import is_marked, mark_video
 from skysift.report.picture import mark_frame
+from skysift.stream.parts import Add, Result, Run
 
 TICK = Fraction(1, 90_000)
 """The unit of the frames' times, which holds every usual frame rate."""
 # With B-frames, an MP4 file loses track of the lengths of frames that come at uneven times.
 _ENCODING = {"preset": "superfast", "crf": "20", "bf": "0", "colorspace": "bt709"}
+
+
+def targets(path: Path, scenes: Sequence[Scene]) -> list[Path]:
+    """The file of each video: `path` for one, and `path` with each video's name for several."""
+    if len(scenes) == 1:
+        return [path]
+    return [path.with_name(f"{path.stem}-{scene.name.replace('/', '-')}{path.suffix}") for scene in scenes]
+
+
+def check(path: Path, scenes: Sequence[Scene]) -> None:
+    if still := next((scene for scene in scenes if scene.frame is None), None):
+        raise SkysiftError(f"{path} is for videos, and {still.name} is a still image: use .png or .jpg")
+
+
+def is_ours(path: Path) -> bool:
+    return is_marked(path)
+
+
+@contextmanager
+def open_sink(path: Path, run: Run) -> Iterator[Add]:
+    """One video is encoded at a time, and its file appears when the next begins or the block ends."""
+    files = {scene.name: file for scene, file in zip(run.scenes, targets(path, run.scenes), strict=True)}
+    writers: dict[str, Callable[[Detections, np.ndarray, float], None]] = {}
+    with ExitStack() as current:
+
+        def add(result: Result) -> None:
+            scene, seconds = result.found.scene, result.picture.duration
+            if scene.name not in writers:
+                current.close()
+                writers.clear()
+                rate = 1 / Fraction(max(seconds, TICK))
+                writers[scene.name] = current.enter_context(filming(files[scene.name], scene, rate))
+            with result.picture.open() as raster:
+                rgb = raster.read(0, 0, raster.width, raster.height).rgb
+            writers[scene.name](result.found, rgb, seconds)
+
+        yield add
 
 
 @contextmanager
@@ -35,7 +74,9 @@ def filming(
             with av.open(
                 str(scratch.absolute()), "w", "mp4", options={"movflags": "+faststart"}
             ) as container:
-                stream = container.add_stream("libx264", rate.limit_denominator(1001), _ENCODING)
+                stream = container.add_stream(
+                    "libx264", max(rate.limit_denominator(1001), Fraction(1, 1001)), _ENCODING
+                )
                 codec = stream.cctx
                 # Players need colour at half resolution, and so even sides.
                 codec.width, codec.height = (side + side % 2 for side in (first.width, first.height))
@@ -64,6 +105,7 @@ def filming(
                 encode(None)
         except av.FFmpegError as error:
             raise SkysiftError(f"cannot write {path}: {error.strerror}") from error
+        mark_video(scratch)
 
 
 def _fitted(rgb: np.ndarray, width: int, height: int) -> np.ndarray:
