@@ -5,18 +5,22 @@ share, hide a nodata collar, turn the picture upright and resample it.
 """
 
 from skysift.imagery.description import describe_raster
-from skysift.imagery.inputs import IMAGE_SUFFIXES, find_images
+from skysift.imagery.formats import IMAGE_SUFFIXES, is_image
+from skysift.imagery.inputs import Inputs, find_images, find_inputs
 from skysift.imagery.layer import Pixels
 from skysift.imagery.opening import image_size, open_raster, read_scene
 from skysift.imagery.raster import Raster
 
 __all__ = [
     "IMAGE_SUFFIXES",
+    "Inputs",
     "Pixels",
     "Raster",
     "describe_raster",
     "find_images",
+    "find_inputs",
     "image_size",
+    "is_image",
     "open_raster",
     "read_scene",
 ]

@@ -14,6 +14,7 @@ from rasterio.enums import MaskFlags
 from rasterio.io import DatasetReader, MemoryFile
 
 from skysift.errors import SkysiftError
+from skysift.imagery.formats import PICTURES
 from skysift.imagery.gdal import LOCAL, Handles, remote_settings
 from skysift.imagery.georeferencing import placement
 from skysift.imagery.inputs import shown
@@ -21,7 +22,6 @@ from skysift.imagery.layer import Window
 from skysift.imagery.mosaic import Mosaic, plain_mosaic
 from skysift.imagery.picture import Picture
 from skysift.imagery.references import referenced
-from skysift.imagery.signature import PICTURES
 from skysift.imagery.source import COLOURS, Header, Source, check_size, truncated
 from skysift.imagery.tiff import JpegBlocks, block_table
 

@@ -15,6 +15,7 @@ from skysift.geo.scene import Scene
 from skysift.imagery.array import Array
 from skysift.imagery.bands import Style, choose_style
 from skysift.imagery.chunks import Chunks, Strips, Tiles
+from skysift.imagery.formats import PICTURES, driver_of
 from skysift.imagery.inputs import is_url
 from skysift.imagery.layer import Layer
 from skysift.imagery.locating import locate
@@ -22,7 +23,6 @@ from skysift.imagery.orientation import Upright, upright_size
 from skysift.imagery.painting import SOLID, Collared, Painted
 from skysift.imagery.picture import Picture, has_sidecar
 from skysift.imagery.raster import Raster
-from skysift.imagery.signature import PICTURES, driver_of
 from skysift.imagery.source import Header, Source
 
 MIN_CHUNK = 256

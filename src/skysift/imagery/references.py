@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from skysift.errors import SkysiftError
-from skysift.imagery.signature import driver_of
+from skysift.imagery.formats import driver_of
 from skysift.imagery.source import damaged
 
 MAX_DEPTH = 16

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from skysift.imagery import Raster
+from skysift.imagery.formats import driver_of
 from skysift.imagery.inputs import is_url
 from skysift.imagery.references import referenced
-from skysift.imagery.signature import driver_of
 from skysift.scan.pipeline import Scanner
 
 if TYPE_CHECKING:
