@@ -3,7 +3,7 @@ import pytest
 from rasterio.enums import ColorInterp
 
 from skysift.imagery import open_raster
-from skysift.imagery.dataset import Dataset
+from skysift.imagery.gdal import GdalDecoder
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::PendingDeprecationWarning")
 
@@ -127,5 +127,5 @@ def test_all_nodata(dtype, nodata, write, whole):
 def test_masked_blocks_are_not_decoded(ground, write, monkeypatch):
     valid = np.broadcast_to(np.arange(700) >= 512, (500, 700))
     with open_raster(write(ground(), tile=256, then=lambda file: file.write_mask(valid))) as raster:
-        monkeypatch.delattr(Dataset, "decode")
+        monkeypatch.delattr(GdalDecoder, "decode")
         assert not raster.read(0, 0, 512, 500).valid.any()

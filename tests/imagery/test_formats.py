@@ -12,7 +12,7 @@ from rasterio.vrt import WarpedVRT
 
 from skysift.errors import SkysiftError
 from skysift.geo import georef
-from skysift.imagery import describe_raster, image_size, open_raster, picture, read_scene
+from skysift.imagery import bitmap, describe_raster, image_size, open_raster, read_scene
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::PendingDeprecationWarning")
 
@@ -101,7 +101,7 @@ def test_a_16_bit_png_keeps_its_low_bits(ground, whole, tmp_path):
 )
 def test_exif_orientation(orientation, ending, large, ground, tmp_path, monkeypatch):
     if large:
-        monkeypatch.setitem(picture.IN_MEMORY, "PNG", 0)
+        monkeypatch.setitem(bitmap.IN_MEMORY, "PNG", 0)
     path, exif = tmp_path / f"a.{ending}", Image.Exif()
     exif[274] = orientation
     Image.fromarray(ground(90, 60)).save(path, exif=exif)

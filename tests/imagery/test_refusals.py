@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from skysift.errors import SkysiftError
-from skysift.imagery import find_images, open_raster, picture
+from skysift.imagery import bitmap, find_images, open_raster
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::PendingDeprecationWarning")
 
@@ -48,7 +48,7 @@ def test_truncated_files_are_refused_on_opening(name, ground, write, capfd):
 @pytest.mark.parametrize("name", ["a.jpg", "a.png", "tiles.tif"])
 def test_a_hole_in_the_data_is_never_filled_in(name, large, ground, write, whole, capfd, monkeypatch):
     if large:
-        monkeypatch.setattr(picture, "IN_MEMORY", dict.fromkeys(picture.IN_MEMORY, 0))
+        monkeypatch.setattr(bitmap, "IN_MEMORY", dict.fromkeys(bitmap.IN_MEMORY, 0))
     path = write(ground(), name, **FORMS[name])
     data = path.read_bytes()
     path.write_bytes(data[: len(data) // 2] + bytes(len(data) // 2 - 20 if "tif" in name else 0) + data[-21:])

@@ -8,20 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.enums import Resampling
 
-from skysift.imagery import chunks, open_raster, picture, resampling
-from skysift.imagery.dataset import Dataset
+from skysift.imagery import bitmap, chunks, open_raster, resampling
+from skysift.imagery.gdal import GdalDecoder
 
 
 @pytest.fixture
 def decoded(monkeypatch):
     """How often each window of a file has been decoded."""
-    counts, decode = Counter(), Dataset.decode
+    counts, decode = Counter(), GdalDecoder.decode
 
     def counting(self, window, bands):
         counts.update([window])
         return decode(self, window, bands)
 
-    monkeypatch.setattr(Dataset, "decode", counting)
+    monkeypatch.setattr(GdalDecoder, "decode", counting)
     return counts
 
 
@@ -42,7 +42,7 @@ def test_each_block_is_decoded_once(form, threads, ground, write, vrt, decoded, 
     grey = ground(4200, 3100)[..., 0]
     monkeypatch.setattr(chunks, "SIDE_BYTES", 24 * chunks.MB)
     monkeypatch.setattr(chunks, "MIN_STRIP_BYTES", chunks.MB)
-    monkeypatch.setitem(picture.IN_MEMORY, "PNG", 0)
+    monkeypatch.setitem(bitmap.IN_MEMORY, "PNG", 0)
     if form == "wide strips":
         monkeypatch.setattr(chunks, "MAX_STRIP_BYTES", chunks.MB)
     if form == "png":

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from skysift.errors import SkysiftError
-from skysift.imagery.layer import Window
-from skysift.imagery.source import COLOURS, Header, Source, check_size, cut
+from skysift.imagery.decoder import COLOURS, Decoder, Header, check_size, cut
+from skysift.imagery.pixels import Rect
 
 ROLES = {1: ("gray",), 3: COLOURS, 4: (*COLOURS, "alpha")}
 MAX_BANDS = 16
 
 
-class Array(Source):
+class ArrayDecoder(Decoder):
     """(H, W), (H, W, C) or (C, H, W) samples. A masked array's mask counts where it covers every band."""
 
     def __init__(self, array: np.ndarray) -> None:
@@ -23,10 +23,10 @@ class Array(Source):
         masked = np.ma.getmask(array) is not np.ma.nomask
         self.header = Header("the array", "array", width, height, array.dtype, roles, masked=masked)
 
-    def decode(self, window: Window, bands: Sequence[int]) -> np.ndarray:
+    def decode(self, window: Rect, bands: Sequence[int]) -> np.ndarray:
         return cut(np.ma.getdata(self._array), window, bands)
 
-    def mask(self, window: Window) -> np.ndarray:
+    def mask(self, window: Rect) -> np.ndarray:
         x0, y0, x1, y1 = window
         return ~np.asarray(np.ma.getmaskarray(self._array)[y0:y1, x0:x1].all(-1))
 

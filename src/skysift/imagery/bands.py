@@ -1,14 +1,14 @@
 """How a scene's samples become RGB: chosen once, when it is opened."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import reduce
 
 import numpy as np
 
 from skysift.errors import SkysiftError
-from skysift.imagery.layer import pieces
-from skysift.imagery.source import COLOURS, Header, Source
+from skysift.imagery.decoder import COLOURS, Decoder, Header
+from skysift.imagery.pixels import pieces
 from skysift.imagery.stretch import Stretch, fit_stretch
 
 PATCH = 96
@@ -17,7 +17,7 @@ FILL_BELOW = -9998
 
 
 @dataclass(frozen=True)
-class Style:
+class Rendering:
     bands: tuple[int, ...]
     """One or three, counted from 0."""
     alpha: int | None = None
@@ -29,38 +29,43 @@ class Style:
     notes: tuple[str, ...] = ()
 
     @property
+    def key(self) -> tuple[object, ...]:
+        stretch = self.stretch and astuple(self.stretch)
+        return self.bands, self.alpha, stretch, self.nodata, self.nodata_grey
+
+    @property
     def decoded(self) -> tuple[int, ...]:
         return self.bands if self.alpha is None else (*self.bands, self.alpha)
 
 
-def choose_style(source: Source, asked: Sequence[int] | None) -> Style:
-    header = source.header
+def choose_rendering(decoder: Decoder, asked: Sequence[int] | None) -> Rendering:
+    header = decoder.header
     if header.dtype.kind not in "buif":
         raise SkysiftError(f"{header.label} holds {header.dtype} values, which are not pixels")
     bands, notes = _bands(header, asked)
     alpha = next((k for k, role in enumerate(header.roles) if role == "alpha" and k not in bands), None)
-    if alpha is not None and header.format not in ("PNG", "WEBP", "BMP") and _holds_imagery(source, alpha):
+    if alpha is not None and header.format not in ("PNG", "WEBP", "BMP") and _holds_imagery(decoder, alpha):
         notes.append(f"Band {alpha + 1} is marked as alpha but holds imagery, so it hides nothing.")
         alpha = None
     stretch = None
     if header.dtype != np.uint8 and header.palette is None:
-        stretch = fit_stretch(_valid_sample(source, Style(bands, alpha)))
+        stretch = fit_stretch(_valid_sample(decoder, Rendering(bands, alpha)))
         notes.append(str(stretch))
     nodata, grey = header.nodata, None
     if nodata is not None and header.palette is None and 0 <= nodata <= (stretch.white if stretch else 255):
         grey = int(stretch(np.array([nodata]))[0]) if stretch else int(nodata)
         nodata = None
-    return Style(bands, alpha, stretch, nodata, grey, tuple(notes))
+    return Rendering(bands, alpha, stretch, nodata, grey, tuple(notes))
 
 
-def validity(samples: np.ndarray, style: Style, nodata: float | None) -> np.ndarray | None:
+def validity(samples: np.ndarray, rendering: Rendering, nodata: float | None) -> np.ndarray | None:
     """(H, W) of where the decoded `samples` are opaque and some band has data; None if that is certain."""
     valid = None
     if nodata is not None or samples.dtype.kind == "f":
         valid = np.zeros(samples.shape[:2], bool)
-        for k in range(len(style.bands)):
+        for k in range(len(rendering.bands)):
             valid |= _is_data(samples[..., k], nodata)
-    if style.alpha is not None:
+    if rendering.alpha is not None:
         valid = both(valid, samples[..., -1] > 0)
     return valid
 
@@ -97,48 +102,48 @@ def _bands(header: Header, asked: Sequence[int] | None) -> tuple[tuple[int, ...]
     return tuple(data[:3]), [guess]
 
 
-def _holds_imagery(source: Source, band: int) -> bool:
+def _holds_imagery(decoder: Decoder, band: int) -> bool:
     """GDAL marks the fourth band of an 8-bit TIFF as alpha by default, even where it is near infrared."""
-    values = np.concatenate([patch.ravel() for patch, _ in _patches(source, [band], 3)])
+    values = np.concatenate([patch.ravel() for patch, _ in _patches(decoder, [band], 3)])
     levels, counts = np.unique(values[values > 0], return_counts=True)
     return len(levels) >= 16 and counts[-1] < counts.sum() / 2
 
 
-def _valid_sample(source: Source, style: Style) -> np.ndarray:
+def _valid_sample(decoder: Decoder, rendering: Rendering) -> np.ndarray:
     """Values from patches across the scene; where those miss its imagery, from all of it."""
-    header = source.header
+    header = decoder.header
 
     def usable(samples: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        valid = both(validity(samples, style, header.nodata), mask)
-        values = samples[..., : len(style.bands)]
-        values = values.reshape(-1, len(style.bands)) if valid is None else values[valid]
+        valid = both(validity(samples, rendering, header.nodata), mask)
+        values = samples[..., : len(rendering.bands)]
+        values = values.reshape(-1, len(rendering.bands)) if valid is None else values[valid]
         values = values.compress(reduce(np.logical_or, (values != 0).T), 0).ravel()
         return values[_is_data(values, header.nodata) & (values > np.float64(FILL_BELOW))]
 
-    found = [usable(*patch) for patch in _patches(source, style.decoded, 10)]
+    found = [usable(*patch) for patch in _patches(decoder, rendering.decoded, 10)]
     width = header.width if header.striped else 1024
     total = sum(map(len, found))
     if total < PATCH**2 and max(header.width, header.height) > 10 * PATCH:
         for window in pieces(0, 0, header.width, header.height, width, max(2**20 // width, 1)):
-            mask = source.mask(window) if header.masked else None
-            found.append(usable(source.decode(window, style.decoded), mask)[::17])
+            mask = decoder.mask(window) if header.masked else None
+            found.append(usable(decoder.decode(window, rendering.decoded), mask)[::17])
             if (total := total + len(found[-1])) > 2**20:
                 break
     return np.concatenate(found)
 
 
 def _patches(
-    source: Source, bands: Sequence[int], count: int
+    decoder: Decoder, bands: Sequence[int], count: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
     """Samples and masks of a grid of patches, placed by the scene's size alone so that layout has no say."""
-    header = source.header
+    header = decoder.header
     columns = _spans(header.width, count)
     for y0, y1 in _spans(header.height, count):
-        row = source.decode((0, y0, header.width, y1), bands) if header.striped else None
+        row = decoder.decode((0, y0, header.width, y1), bands) if header.striped else None
         for x0, x1 in columns:
             window = x0, y0, x1, y1
-            samples = source.decode(window, bands) if row is None else row[:, x0:x1]
-            yield samples, source.mask(window) if header.masked else None
+            samples = decoder.decode(window, bands) if row is None else row[:, x0:x1]
+            yield samples, decoder.mask(window) if header.masked else None
 
 
 def _spans(length: int, count: int) -> list[tuple[int, int]]:

@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 
 from skysift.errors import SkysiftError
-from skysift.imagery.layer import Canvas, Layer, Pixels, Stage, Window, pieces
+from skysift.imagery.pixels import Canvas, Filter, Pixels, Reader, Rect, pieces
 
 MB = 2**20
 OVERLAP = 256
@@ -20,14 +20,14 @@ SIDE_BYTES, FLOOR_BYTES = 24 * MB, 112 * MB
 MIN_STRIP_BYTES, MAX_STRIP_BYTES = 48 * MB, 240 * MB
 
 
-class Chunks(Stage):
-    """Reads the layer below in whole chunks. Threads that want the same chunk share one decoding of it."""
+class ChunkCache(Filter):
+    """Reads the reader below in whole chunks. Threads that want the same chunk share one decoding of it."""
 
-    def __init__(self, below: Layer, width: int, height: int) -> None:
+    def __init__(self, below: Reader, width: int, height: int) -> None:
         super().__init__(below)
         self._size = min(width, self.width), min(height, self.height)
         self._bytes = 3 * self._size[0] * self._size[1]
-        self._chunks: dict[Window, Future[Pixels | Spilled]] = {}
+        self._chunks: dict[Rect, Future[Pixels | Spilled]] = {}
         self._lock = Lock()
 
     def read(self, x0: int, y0: int, x1: int, y1: int) -> Pixels:
@@ -48,12 +48,12 @@ class Chunks(Stage):
     def close(self) -> None:
         self._chunks.clear()
 
-    def _under(self, window: Window) -> list[Window]:
+    def _under(self, window: Rect) -> list[Rect]:
         (x0, y0, x1, y1), (width, height) = window, self._size
         right, bottom = min(x1 + -x1 % width, self.width), min(y1 + -y1 % height, self.height)
         return list(pieces(x0 - x0 % width, y0 - y0 % height, right, bottom, width, height))
 
-    def _fetch(self, chunk: Window, window: Window) -> Future[Pixels | Spilled]:
+    def _fetch(self, chunk: Rect, window: Rect) -> Future[Pixels | Spilled]:
         with self._lock:
             if future := self._chunks.get(chunk):
                 return future
@@ -68,30 +68,30 @@ class Chunks(Stage):
             self._keep(chunk, window)
         return future
 
-    def _decode(self, chunk: Window) -> Pixels | Spilled:
+    def _decode(self, chunk: Rect) -> Pixels | Spilled:
         return self.below.read(*chunk)
 
-    def _keep(self, chunk: Window, window: Window) -> None:
+    def _keep(self, chunk: Rect, window: Rect) -> None:
         """Decide how long a chunk that was just decoded for `window` stays."""
         raise NotImplementedError
 
-    def _enqueue(self, chunk: Window, queue: deque[Window], budget: int) -> None:
+    def _enqueue(self, chunk: Rect, queue: deque[Rect], budget: int) -> None:
         queue.append(chunk)
         while len(queue) > max(budget // self._bytes, 1):
             self._chunks.pop(queue.popleft(), None)
 
 
-class Tiles(Chunks):
+class TileCache(ChunkCache):
     """For windows in row-major order: a window's sides are wanted again soon, and its floor one row later."""
 
-    def __init__(self, below: Layer, width: int, height: int) -> None:
+    def __init__(self, below: Reader, width: int, height: int) -> None:
         super().__init__(below, width, height)
-        self._sides: deque[Window] = deque()
-        self._floor: deque[Window] = deque()
+        self._sides: deque[Rect] = deque()
+        self._floor: deque[Rect] = deque()
         self._floor_bytes = min(3 * (self.width + 8192) * (height + max(height, OVERLAP)), FLOOR_BYTES)
         self._small = 3 * self.width * self.height <= SIDE_BYTES
 
-    def _keep(self, chunk: Window, window: Window) -> None:
+    def _keep(self, chunk: Rect, window: Rect) -> None:
         if chunk[3] > window[3] - OVERLAP:
             self._enqueue(chunk, self._floor, self._floor_bytes)
         elif self._small or min(chunk[0] - window[0], chunk[1] - window[1], window[2] - chunk[2]) < OVERLAP:
@@ -100,13 +100,13 @@ class Tiles(Chunks):
             self._chunks.pop(chunk, None)
 
 
-class Strips(Chunks):
+class StripCache(ChunkCache):
     """Keeps the full-width rows under one row of windows: in memory, or in a temporary file if too many."""
 
-    def __init__(self, below: Layer, rows: int, *, sequential: bool = False, margin: int = 0) -> None:
+    def __init__(self, below: Reader, rows: int, *, sequential: bool = False, margin: int = 0) -> None:
         """`margin` is how far above and below each window its reader may look as well."""
         super().__init__(below, below.width, rows * max(2**20 // (below.width * rows), 1))
-        self._queue: deque[Window] = deque()
+        self._queue: deque[Rect] = deque()
         self._budget, self._margin = MIN_STRIP_BYTES, margin
         self._sequential, self._decoded_to, self._order = sequential, 0, Lock()
         self._file: IO[bytes] | None = None
@@ -138,7 +138,7 @@ class Strips(Chunks):
         if self._file:
             self._file.close()
 
-    def _decode(self, chunk: Window) -> Pixels | Spilled:
+    def _decode(self, chunk: Rect) -> Pixels | Spilled:
         pixels = self.below.read(*chunk)
         if not self._spill:
             return pixels
@@ -151,7 +151,7 @@ class Strips(Chunks):
                 f"cannot keep decoded rows in {tempfile.gettempdir()}: {error}; set TMPDIR, or tile the image"
             ) from error
 
-    def _keep(self, chunk: Window, window: Window) -> None:
+    def _keep(self, chunk: Rect, window: Rect) -> None:
         future = self._chunks.get(chunk)
         if future and not self._sequential and isinstance(future.result(), Pixels):
             self._enqueue(chunk, self._queue, self._budget)

@@ -4,10 +4,10 @@ from contextlib import closing
 from pathlib import Path
 
 from skysift.geo import georef
+from skysift.imagery.decoder import truncated
 from skysift.imagery.inputs import is_video
 from skysift.imagery.locating import locate
-from skysift.imagery.opening import open_source
-from skysift.imagery.source import truncated
+from skysift.imagery.opening import open_decoder
 
 _FORMATS = {"GTiff": "TIFF", "JP2OpenJPEG": "JPEG 2000", "WEBP": "WebP"}
 
@@ -16,7 +16,7 @@ def describe_raster(path: Path | str) -> dict[str, str]:
     """Facts about the file by heading, without decoding it. A truncated file is refused."""
     if is_video(path):
         return _describe_video(path)
-    with closing(open_source(path)) as source:
+    with closing(open_decoder(path)) as source:
         source.verify()
         header = source.header
         overviews = [f"{level.header.width} x {level.header.height}" for level in source.overviews]

@@ -34,7 +34,7 @@ CONVERSIONS = {
 }
 """What to do with imagery that cannot be decoded, by its ending."""
 
-PICTURES = ("PNG", "JPEG", "WEBP", "BMP")
+BITMAPS = ("PNG", "JPEG", "WEBP", "BMP")
 _SIGNATURES = {
     "GTiff": rb"II[*+]\x00|MM\x00[*+]",
     "PNG": rb"\x89PNG",

@@ -3,7 +3,7 @@
 import numpy as np
 import simplejpeg
 
-from skysift.imagery.source import damaged
+from skysift.imagery.decoder import damaged
 
 _HARMLESS = ("extraneous bytes", "unknown JFIF revision", "Invalid SOS parameters", "Unknown Adobe", "ICC")
 

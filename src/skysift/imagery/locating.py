@@ -9,9 +9,9 @@ from skysift.errors import SkysiftError
 from skysift.geo import georef
 from skysift.geo.placement import AffinePlacement
 from skysift.geo.scene import Scene
+from skysift.imagery.decoder import Header
 from skysift.imagery.inputs import is_url, shown, stem
 from skysift.imagery.orientation import upright_size, upright_transform
-from skysift.imagery.source import Header
 
 
 def locate(

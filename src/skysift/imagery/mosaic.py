@@ -7,16 +7,16 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from skysift.imagery.layer import Window
+from skysift.imagery.decoder import cut
+from skysift.imagery.pixels import Rect
 from skysift.imagery.references import source_path
-from skysift.imagery.source import cut
 from skysift.imagery.tiff import JpegBlocks
 
 _PLAIN_BAND = {"SimpleSource", "ColorInterp", "Description", "Metadata", "Histograms", "NoDataValue"}
 _PLAIN_SOURCE = {"SourceFilename", "SourceBand", "SourceProperties", "SrcRect", "DstRect"}
 _RECTANGLE = ("xOff", "yOff", "xSize", "ySize")
 
-_Part = tuple[JpegBlocks, tuple[int, int], Window]
+_Part = tuple[JpegBlocks, tuple[int, int], Rect]
 """A file, where its corner lies in the mosaic, and the mosaic's pixels that it gives."""
 
 
@@ -26,7 +26,7 @@ class Mosaic:
         self._parts, self._background = parts, background
         self._bounds = np.array([bounds for _, _, bounds in parts])
 
-    def decode(self, window: Window, bands: Sequence[int]) -> np.ndarray | None:
+    def decode(self, window: Rect, bands: Sequence[int]) -> np.ndarray | None:
         x0, y0, x1, y1 = window
         shared = np.c_[
             np.maximum(self._bounds[:, :2], window[:2]), np.minimum(self._bounds[:, 2:], window[2:])

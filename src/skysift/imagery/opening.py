@@ -12,18 +12,18 @@ import numpy as np
 
 from skysift.errors import SkysiftError
 from skysift.geo.scene import Scene
-from skysift.imagery.array import Array
-from skysift.imagery.bands import Style, choose_style
-from skysift.imagery.chunks import Chunks, Strips, Tiles
-from skysift.imagery.formats import PICTURES, driver_of
+from skysift.imagery.array import ArrayDecoder
+from skysift.imagery.bands import Rendering, choose_rendering
+from skysift.imagery.bitmap import BitmapDecoder, has_sidecar
+from skysift.imagery.chunks import ChunkCache, StripCache, TileCache
+from skysift.imagery.decoder import Decoder, Header
+from skysift.imagery.formats import BITMAPS, driver_of
 from skysift.imagery.inputs import is_url
-from skysift.imagery.layer import Layer
 from skysift.imagery.locating import locate
 from skysift.imagery.orientation import Upright, upright_size
 from skysift.imagery.painting import SOLID, Collared, Painted
-from skysift.imagery.picture import Picture, has_sidecar
+from skysift.imagery.pixels import Reader
 from skysift.imagery.raster import Raster
-from skysift.imagery.source import Header, Source
 
 MIN_CHUNK = 256
 
@@ -38,72 +38,74 @@ def open_raster(
     if gsd is not None and not 0 < gsd < math.inf:
         raise SkysiftError(f"the ground resolution must be above 0 metres per pixel, not {gsd}")
     with ExitStack() as resources:
-        opened = resources.enter_context(closing(open_source(source)))
+        opened = resources.enter_context(closing(open_decoder(source)))
         opened.verify()
-        style = choose_style(opened, bands)
+        rendering = choose_rendering(opened, bands)
         scene, size, notes = locate(source, opened.header, name)
         if gsd is not None:
             aspect = math.sqrt(size[0] / size[1]) if size and abs(size[0] / size[1] - 1) > 0.01 else 1
             size = gsd * aspect, gsd / aspect
-        levels = [_layer(level, style, opened.header, resources) for level in (opened, *opened.overviews)]
-        return Raster(scene, levels, size, notes + style.notes, resources.pop_all())
+        levels = [
+            _reader(level, rendering, opened.header, resources) for level in (opened, *opened.overviews)
+        ]
+        return Raster(scene, levels, size, notes + rendering.notes, rendering.key, resources.pop_all())
 
 
 def read_scene(path: Path | str) -> Scene:
     """The image's name, upright size and place on the map, from its header."""
-    with closing(open_source(path)) as opened:
+    with closing(open_decoder(path)) as opened:
         return locate(path, opened.header)[0]
 
 
 def image_size(path: Path | str) -> tuple[int, int]:
     """The upright width and height, from the header."""
-    with closing(open_source(path)) as opened:
+    with closing(open_decoder(path)) as opened:
         return upright_size(opened.header)
 
 
-def open_source(source: Any) -> Source:
+def open_decoder(source: Any) -> Decoder:
     """Read the header. Plain pictures and arrays do without rasterio, which is slow to import."""
     if isinstance(source, np.ndarray):
-        return Array(source)
-    picture = None
+        return ArrayDecoder(source)
+    bitmap = None
     if local := isinstance(source, str | os.PathLike) and not is_url(source):
         path = Path(source)
         driver = driver_of(path)
-        picture = Picture(path, driver) if driver in PICTURES else None
-        if picture and not picture.needs_gdal and not has_sidecar(path):
-            return picture
+        bitmap = BitmapDecoder(path, driver) if driver in BITMAPS else None
+        if bitmap and not bitmap.needs_gdal and not has_sidecar(path):
+            return bitmap
 
-    from skysift.imagery import dataset
+    from skysift.imagery import gdal
 
     if not local:
-        return dataset.open_url(source) if is_url(source) else dataset.adopt(source)
-    if not picture:
-        return dataset.open_file(path, driver)
-    picture.verify()
-    opened = dataset.open_file(path, driver)
+        return gdal.open_url(source) if is_url(source) else gdal.adopt(source)
+    if not bitmap:
+        return gdal.open_file(path, driver)
+    bitmap.verify()
+    opened = gdal.open_file(path, driver)
     known = opened.header
-    if picture.needs_gdal:
-        opened.header = replace(known, orientation=picture.header.orientation)
+    if bitmap.needs_gdal:
+        opened.header = replace(known, orientation=bitmap.header.orientation)
         return opened
     opened.close()
     nodata = known.nodata if known.palette is None else None
-    picture.header = replace(
-        picture.header, crs=known.crs, transform=known.transform, notes=known.notes, nodata=nodata
+    bitmap.header = replace(
+        bitmap.header, crs=known.crs, transform=known.transform, notes=known.notes, nodata=nodata
     )
-    return picture
+    return bitmap
 
 
-def _layer(source: Source, style: Style, full: Header, resources: ExitStack) -> Layer:
-    header = source.header
-    layer: Layer = Painted(source, style)
-    solid = 0 if style.nodata_grey is None else max(SOLID * header.width // full.width, 3)
+def _reader(decoder: Decoder, rendering: Rendering, full: Header, resources: ExitStack) -> Reader:
+    header = decoder.header
+    reader: Reader = Painted(decoder, rendering)
+    solid = 0 if rendering.nodata_grey is None else max(SOLID * header.width // full.width, 3)
     if header.block:
-        chunks: Chunks
+        chunks: ChunkCache
         if header.striped:
-            chunks = Strips(layer, header.block[1], sequential=header.sequential, margin=solid)
+            chunks = StripCache(reader, header.block[1], sequential=header.sequential, margin=solid)
         else:
-            chunks = Tiles(layer, *(side * -(-MIN_CHUNK // side) for side in header.block))
-        layer = resources.enter_context(closing(chunks))
-    if style.nodata_grey is not None:
-        layer = Collared(layer, style.nodata_grey, solid)
-    return layer if header.orientation == 1 else Upright(layer, header)
+            chunks = TileCache(reader, *(side * -(-MIN_CHUNK // side) for side in header.block))
+        reader = resources.enter_context(closing(chunks))
+    if rendering.nodata_grey is not None:
+        reader = Collared(reader, rendering.nodata_grey, solid)
+    return reader if header.orientation == 1 else Upright(reader, header)

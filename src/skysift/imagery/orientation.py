@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from skysift.geo.placement import Transform
-from skysift.imagery.layer import Layer, Pixels, Stage
-from skysift.imagery.source import Header
+from skysift.imagery.decoder import Header
+from skysift.imagery.pixels import Filter, Pixels, Reader
 
 
 def _moves(orientation: int) -> tuple[bool, bool, bool]:
@@ -38,8 +38,8 @@ def turned(stored: np.ndarray, orientation: int) -> np.ndarray:
     return cv2.transpose(stored) if transpose else stored
 
 
-class Upright(Stage):
-    def __init__(self, below: Layer, header: Header) -> None:
+class Upright(Filter):
+    def __init__(self, below: Reader, header: Header) -> None:
         super().__init__(below)
         self._orientation = header.orientation
         self._mirror_x, self._mirror_y, self._transpose = _moves(header.orientation)

@@ -3,32 +3,32 @@
 import cv2
 import numpy as np
 
-from skysift.imagery.bands import Style, both, validity
-from skysift.imagery.layer import Canvas, Layer, Pixels, Stage, blank, masked
-from skysift.imagery.source import Source
+from skysift.imagery.bands import Rendering, both, validity
+from skysift.imagery.decoder import Decoder
+from skysift.imagery.pixels import Canvas, Filter, Pixels, Reader, blank, masked
 
 SOLID = 129
 """The side of the smallest square of a nodata colour that is not taken for a roof or a shadow."""
 
 
 class Painted:
-    def __init__(self, source: Source, style: Style) -> None:
-        self._source, self._style = source, style
-        header = source.header
+    def __init__(self, decoder: Decoder, rendering: Rendering) -> None:
+        self._decoder, self._rendering = decoder, rendering
+        header = decoder.header
         self.width, self.height, self.striped = header.width, header.height, header.striped
 
     def read(self, x0: int, y0: int, x1: int, y1: int) -> Pixels:
-        source, style, window = self._source, self._style, (x0, y0, x1, y1)
-        mask = source.mask(window) if source.header.masked else None
+        decoder, rendering, window = self._decoder, self._rendering, (x0, y0, x1, y1)
+        mask = decoder.mask(window) if decoder.header.masked else None
         if mask is not None and not mask.any():
             return blank(x1 - x0, y1 - y0)
-        samples = source.decode(window, style.decoded)
-        valid = both(mask, validity(samples, style, style.nodata))
-        if source.header.palette is not None:
-            samples = source.header.palette.take(samples[..., 0], axis=0, mode="clip")
+        samples = decoder.decode(window, rendering.decoded)
+        valid = both(mask, validity(samples, rendering, rendering.nodata))
+        if decoder.header.palette is not None:
+            samples = decoder.header.palette.take(samples[..., 0], axis=0, mode="clip")
             valid = both(valid, samples[..., 3] > 0)
-        elif style.stretch:
-            samples = style.stretch(samples)
+        elif rendering.stretch:
+            samples = rendering.stretch(samples)
         if samples.shape[2] <= 2:
             samples = cv2.cvtColor(samples[..., 0], cv2.COLOR_GRAY2RGB)
         elif samples.shape[2] == 4:
@@ -36,13 +36,13 @@ class Painted:
         return masked(samples, valid)
 
 
-class Collared(Stage):
+class Collared(Filter):
     """Hides large solid areas of one grey level, and leaves cars, roofs and shadows of that level alone.
 
     A pixel is hidden if a square of the level covers it, so the answer does not depend on the window.
     """
 
-    def __init__(self, below: Layer, grey: int, side: int = SOLID) -> None:
+    def __init__(self, below: Reader, grey: int, side: int = SOLID) -> None:
         super().__init__(below)
         self._grey, self._side = grey, side | 1
 

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 import numpy as np
 
 from skysift.geo.scene import Scene
-from skysift.imagery.chunks import Strips
-from skysift.imagery.layer import Layer, Pixels, Stage
+from skysift.imagery.chunks import StripCache
+from skysift.imagery.pixels import Filter, Pixels, Reader
 from skysift.imagery.resampling import Axis, Resampled
 
 SLACK = 1.02
@@ -23,9 +23,10 @@ class Raster:
     def __init__(
         self,
         scene: Scene,
-        levels: Sequence[Layer],
+        levels: Sequence[Reader],
         pixel_size: tuple[float, float] | None,
         notes: tuple[str, ...],
+        reading: tuple[object, ...],
         resources: ExitStack,
     ) -> None:
         """`levels` are the picture and then its overviews, largest first."""
@@ -36,6 +37,8 @@ class Raster:
         """True metres per pixel along x and y, if known."""
         self.notes = notes
         """Choices made on the user's behalf, as short sentences."""
+        self.reading = reading
+        """How samples become pixels, as numbers and None in nested tuples: equal for equal renderings."""
         self._levels, self._resources = levels, resources
 
     def __enter__(self) -> Raster:
@@ -86,21 +89,23 @@ class Raster:
         sx, sy = self.width / width, self.height / height
         resources = self._resources.enter_context(ExitStack())
 
-        def layer(level: Layer, shrink: int) -> Layer:
+        def reader(level: Reader, shrink: int) -> Reader:
             x, y = Axis(0, shrink * level.width / width), Axis(0, shrink * level.height / height)
             view = Resampled(level, x, y, -(-width // shrink), -(-height // shrink))
             if not view.striped or y.step <= 1:
                 return view
-            strips = Strips(view, 1)  # A row of its windows spans too many source rows to keep those.
+            strips = StripCache(view, 1)  # A row of its windows spans too many source rows to keep those.
             resources.callback(strips.close)
             return strips
 
         full, half = self._level(sx, sy), self._level(2 * sx, 2 * sy)
-        levels = [layer(full, 1)] if half is full else [layer(full, 1), layer(half, 2)]
+        levels = [reader(full, 1)] if half is full else [reader(full, 1), reader(half, 2)]
         size = self.pixel_size and (self.pixel_size[0] * sx, self.pixel_size[1] * sy)
-        return Raster(self.scene, self._levels if sx == sy == 1 else levels, size, self.notes, resources)
+        return Raster(
+            self.scene, self._levels if sx == sy == 1 else levels, size, self.notes, self.reading, resources
+        )
 
-    def _level(self, sx: float, sy: float) -> Layer:
+    def _level(self, sx: float, sy: float) -> Reader:
         """The smallest level that is fine enough for steps of `sx` and `sy` pixels."""
         for level in reversed(self._levels[1:]):
             fx, fy = _factor(self.width, level.width), _factor(self.height, level.height)
@@ -119,9 +124,9 @@ def _factor(full: int, reduced: int) -> float:
     return whole if abs(full / whole - reduced) < 1 else full / reduced
 
 
-def _expect(layer: Layer, x0: int, y0: int, x1: int, y1: int) -> None:
+def _expect(reader: Reader, x0: int, y0: int, x1: int, y1: int) -> None:
     """Tell striped storage of a window that it will see only in pieces."""
-    while layer.striped and isinstance(layer, Stage) and not isinstance(layer, Resampled):
-        if isinstance(layer, Strips):
-            return layer.expect(x0, y0, x1, y1)
-        layer = layer.below
+    while reader.striped and isinstance(reader, Filter) and not isinstance(reader, Resampled):
+        if isinstance(reader, StripCache):
+            return reader.expect(x0, y0, x1, y1)
+        reader = reader.below

@@ -5,8 +5,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from skysift.errors import SkysiftError
+from skysift.imagery.decoder import damaged
 from skysift.imagery.formats import driver_of
-from skysift.imagery.source import damaged
 
 MAX_DEPTH = 16
 _NAMING = ("sourcefilename", "sourcedataset")

@@ -11,7 +11,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from skysift.imagery.layer import Canvas, Layer, Pixels, Stage, blank, masked, pieces
+from skysift.imagery.pixels import Canvas, Filter, Pixels, Reader, blank, masked, pieces
 
 PIECE = 2400
 """About the side of the most source pixels that are read at once."""
@@ -52,8 +52,8 @@ class Axis:
         return anchor + first * self.block, anchor + (last + 1) * self.block, centres - first
 
 
-class Resampled(Stage):
-    def __init__(self, below: Layer, x: Axis, y: Axis, width: int, height: int) -> None:
+class Resampled(Filter):
+    def __init__(self, below: Reader, x: Axis, y: Axis, width: int, height: int) -> None:
         super().__init__(below)
         self._x, self._y, self.width, self.height = x, y, width, height
 

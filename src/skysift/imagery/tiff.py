@@ -7,9 +7,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from skysift.errors import SkysiftError
+from skysift.imagery.decoder import cut, damaged
 from skysift.imagery.jpeg import colour_space, decode_jpeg
-from skysift.imagery.layer import Window, pieces
-from skysift.imagery.source import cut, damaged
+from skysift.imagery.pixels import Rect, pieces
 
 
 def block_table(dataset: Any, band: int = 1) -> np.ndarray:
@@ -46,7 +46,7 @@ class JpegBlocks:
             and structure.get("INTERLEAVE") == "PIXEL"
         )
 
-    def decode(self, window: Window, bands: Sequence[int]) -> np.ndarray | None:
+    def decode(self, window: Rect, bands: Sequence[int]) -> np.ndarray | None:
         """None if the window has a block that the file omits."""
         x0, y0, x1, y1 = window
         blocks = list(

@@ -16,7 +16,7 @@ import simplejpeg
 from skysift.detections import Detections
 from skysift.geo.scene import Scene
 from skysift.imagery import Raster
-from skysift.imagery.layer import Pixels, Window, pieces
+from skysift.imagery.pixels import Pixels, Rect, pieces
 from skysift.runtime.engine import cores
 from skysift.scan.gates import MAX_READERS
 from skysift.scan.workers import in_order
@@ -36,7 +36,7 @@ Opener = Callable[[Detections], Raster]
 
 
 class Tile(NamedTuple):
-    window: Window
+    window: Rect
     step: int
     """The scene's pixels per pixel of the tile."""
     jpeg: bytes
@@ -126,7 +126,7 @@ def _overview_bytes(scenes: Sequence[Scene], steps: np.ndarray) -> int:
     )
 
 
-def _overview_grid(width: int, height: int) -> Iterator[Window]:
+def _overview_grid(width: int, height: int) -> Iterator[Rect]:
     return pieces(0, 0, width, height, _OVERVIEW_TILE, _OVERVIEW_TILE)
 
 
@@ -152,13 +152,13 @@ def _tiles(raster: Raster, plan: Plan, threads: int) -> list[Tile]:
         window = x, y, min(x + side, raster.width), min(y + side, raster.height)
         wanted[x - x % _BLOCK, y - y % _BLOCK].append((window, fine))
 
-    def visit(block: Window) -> list[Tile]:
+    def visit(block: Rect) -> list[Tile]:
         pixels = raster if raster.has_overviews else _Decoded(raster, block)
         rgb = pixels.read(*block, step).rgb
         overview[block[1] // step :, block[0] // step :][: rgb.shape[0], : rgb.shape[1]] = rgb
         return [Tile(at, fine, _jpeg(pixels.read(*at, fine).rgb)) for at, fine in wanted.get(block[:2], ())]
 
-    def cut(part: Window) -> Tile:
+    def cut(part: Rect) -> Tile:
         x0, y0, x1, y1 = part
         window = x0 * step, y0 * step, min(x1 * step, raster.width), min(y1 * step, raster.height)
         return Tile(window, step, _jpeg(overview[y0:y1, x0:x1]))
@@ -172,7 +172,7 @@ def _tiles(raster: Raster, plan: Plan, threads: int) -> list[Tile]:
 class _Decoded:
     """One block, decoded once and halved as needed. It is read like a raster, at powers of two."""
 
-    def __init__(self, raster: Raster, block: Window) -> None:
+    def __init__(self, raster: Raster, block: Rect) -> None:
         self._left, self._top = block[:2]
         self._levels = [raster.read(*block).rgb]
 

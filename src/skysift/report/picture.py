@@ -15,8 +15,8 @@ from skysift.errors import SkysiftError
 from skysift.files import atomic
 from skysift.geo.scene import Scene
 from skysift.geometry import hulls, to_corners
-from skysift.imagery.layer import Window, pieces
 from skysift.imagery.marks import is_marked, marked_picture
+from skysift.imagery.pixels import Rect, pieces
 from skysift.imagery.raster import Raster
 from skysift.outputs.features import colour
 from skysift.runtime.engine import cores
@@ -117,7 +117,7 @@ def overview(raster: Raster, side: int | None = None) -> np.ndarray:
     across, down = (shrink * math.ceil(side / shrink) for side in _BLOCK)
     reduced = np.empty((math.ceil(raster.height / shrink), math.ceil(raster.width / shrink), 3), np.uint8)
 
-    def read(block: Window) -> None:
+    def read(block: Rect) -> None:
         rgb = raster.read(*block, shrink).rgb
         reduced[block[1] // shrink :, block[0] // shrink :][: rgb.shape[0], : rgb.shape[1]] = rgb
 

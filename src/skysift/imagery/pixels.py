@@ -1,4 +1,4 @@
-"""What every stage of reading gives and takes."""
+"""Pixels, and the readers that give them by window."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-Window = tuple[int, int, int, int]
+Rect = tuple[int, int, int, int]
 """x0, y0, x1, y1."""
 
 
@@ -22,7 +22,7 @@ class Pixels:
         return Pixels(self.rgb[y0:y1, x0:x1], None if self.valid is None else self.valid[y0:y1, x0:x1])
 
 
-class Layer(Protocol):
+class Reader(Protocol):
     """A picture that several threads can read by window. Callers do not write into what they are given."""
 
     width: int
@@ -33,10 +33,10 @@ class Layer(Protocol):
     def read(self, x0: int, y0: int, x1: int, y1: int) -> Pixels: ...
 
 
-class Stage:
-    """A layer that is worked out from another one."""
+class Filter:
+    """A reader whose pixels are worked out from those of another."""
 
-    def __init__(self, below: Layer) -> None:
+    def __init__(self, below: Reader) -> None:
         self.below = below
         self.width, self.height, self.striped = below.width, below.height, below.striped
 
@@ -66,7 +66,7 @@ class Canvas:
         return Pixels(self._rgb, self._valid)
 
 
-def pieces(x0: int, y0: int, x1: int, y1: int, width: int, height: int) -> Iterator[Window]:
+def pieces(x0: int, y0: int, x1: int, y1: int, width: int, height: int) -> Iterator[Rect]:
     """A window cut into parts of at most `width` by `height`, in row-major order."""
     for top in range(y0, y1, height):
         for left in range(x0, x1, width):

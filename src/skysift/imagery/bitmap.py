@@ -12,9 +12,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from skysift.imagery.decoder import COLOURS, Decoder, Header, check_size, cut, damaged, quiet, truncated
 from skysift.imagery.jpeg import colour_space, decode_jpeg
-from skysift.imagery.layer import Window
-from skysift.imagery.source import COLOURS, Header, Source, check_size, cut, damaged, quiet, truncated
+from skysift.imagery.pixels import Rect
 
 MAX_PIXELS = 2 * 10**9
 IN_MEMORY = {"JPEG": 64_000_000, "PNG": 25_000_000, "WEBP": 32_000_000, "BMP": 25_000_000}
@@ -24,7 +24,7 @@ _PLUGINS = {"PNG": "Png", "JPEG": "Jpeg", "WEBP": "WebP", "BMP": "Bmp"}
 _ROLES = {"L": ("gray",), "RGB": COLOURS, "RGBA": (*COLOURS, "alpha")}
 
 
-class Picture(Source):
+class BitmapDecoder(Decoder):
     def __init__(self, path: Path, driver: str) -> None:
         self._path, self._lock = path, Lock()
         self._samples: np.ndarray | None = None
@@ -55,7 +55,7 @@ class Picture(Source):
         if not whole:
             raise truncated(self.header.label)
 
-    def decode(self, window: Window, bands: Sequence[int]) -> np.ndarray:
+    def decode(self, window: Rect, bands: Sequence[int]) -> np.ndarray:
         with self._lock:
             if self._samples is None:
                 self._samples = self._load()

@@ -12,7 +12,7 @@ import numpy as np
 
 from skysift.errors import SkysiftError
 from skysift.geo.placement import Transform
-from skysift.imagery.layer import Window
+from skysift.imagery.pixels import Rect
 
 MAX_SIDE = 1_000_000
 MAX_PIXELS = 100 * 10**9
@@ -53,19 +53,19 @@ class Header:
         return self.block is not None and self.block[0] >= self.width
 
 
-class Source:
+class Decoder:
     """An image that several threads can decode by window."""
 
     header: Header
-    overviews: Sequence[Source] = ()
+    overviews: Sequence[Decoder] = ()
     """Smaller copies that the file holds, largest first."""
 
-    def decode(self, window: Window, bands: Sequence[int]) -> np.ndarray:
+    def decode(self, window: Rect, bands: Sequence[int]) -> np.ndarray:
         """(H, W, len(bands)) samples; bands count from 0."""
         raise NotImplementedError
 
-    def mask(self, window: Window) -> np.ndarray:
-        """(H, W) of whether each pixel is valid, for a source whose header is `masked`."""
+    def mask(self, window: Rect) -> np.ndarray:
+        """(H, W) of whether each pixel is valid, for a decoder whose header is `masked`."""
         raise NotImplementedError
 
     def verify(self) -> None:
@@ -93,7 +93,7 @@ def damaged(label: str, cause: object) -> SkysiftError:
     return SkysiftError(f"{label} is damaged or truncated: {' '.join(str(cause).split())}")
 
 
-def cut(samples: np.ndarray, window: Window, bands: Sequence[int]) -> np.ndarray:
+def cut(samples: np.ndarray, window: Rect, bands: Sequence[int]) -> np.ndarray:
     """A window of (H, W, C) `samples`; a view where the bands are the first ones in order."""
     x0, y0, x1, y1 = window
     leading = list(bands) == list(range(len(bands)))
