@@ -27,6 +27,9 @@ Model = Annotated[
         show_default="dota-light",
     ),
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace existing files even if skysift did not write them.")
+]
 Scales = Annotated[
     str | None, typer.Option(metavar="0.5,1,1.5", help="Scan at each of these sizes, and pool the boxes.")
 ]

@@ -6,9 +6,10 @@ A source yields pictures. The scan makes a `Result` of each. Stages rework the r
 the sightings of one object one number. Sinks write them as they come.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -35,12 +36,25 @@ class Picture:
     """For a frame, the seconds until the next one that is scanned."""
 
 
+class Overlay(NamedTuple):
+    """What a stage adds to a marked frame, in that frame's pixels."""
+
+    trails: Sequence[np.ndarray]
+    """For each box, the (K, 2) places where it has lately been."""
+    shapes: Sequence[tuple[str, np.ndarray]]
+    """The name and (K, 2) points of each counting line and area."""
+    counts: Mapping[str, int]
+    """Distinct objects so far, by class."""
+    captions: Sequence[str]
+
+
 class Result(NamedTuple):
     found: Detections
     """Every sighting in the picture."""
     picture: Picture
     best: np.ndarray | None = None
     """(N,) which sightings stand for their objects: over a whole run, one for each. None means all."""
+    overlay: Overlay | None = None
 
     @property
     def objects(self) -> Detections:
@@ -56,6 +70,8 @@ class MapLayer(NamedTuple):
     """(N,) shapely geometries."""
     fields: dict[str, np.ndarray]
     """(N,) numbers or text for each."""
+    with_boxes: bool = True
+    """Whether it also goes into formats of one layer, such as GeoJSON, among the boxes."""
 
 
 @dataclass(eq=False)
@@ -77,6 +93,8 @@ class Run:
     facts: dict[str, Any] = field(default_factory=dict)
     """Further fields for `--stats`, as plain values."""
     layers: list[MapLayer] = field(default_factory=list)
+    ids: Iterator[int] = field(default_factory=lambda: count(1))
+    """Gives each object its number."""
     tally: Tally = field(default_factory=Tally)
 
     def summary(self) -> dict[str, Any]:
