@@ -1,0 +1,1 @@
+"""From sightings to objects: merging overlapping images, tracking through video, and comparing dates."""

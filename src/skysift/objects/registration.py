@@ -1,0 +1,65 @@
+"""Finding the same ground in two pictures, whatever their rotation and scale."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+MIN_MATCHES = 12
+"""Unrelated pictures give up to about eight pairs that fit a homography by chance."""
+_RATIO = 0.8
+"""A match must be this much closer than the runner-up, which rules out one of a row of like cars."""
+
+
+class Features(NamedTuple):
+    points: np.ndarray
+    """(N, 2) x and y, where (0, 0) is the picture's top-left corner."""
+    descriptors: np.ndarray
+    """(N, 128) uint8."""
+
+
+def features(grey: np.ndarray, most: int = 1000, mask: np.ndarray | None = None) -> Features:
+    """The strongest SIFT features of an (H, W) uint8 picture, where the boolean `mask` allows."""
+    sift = cv2.SIFT.create(most, 3, 0.02, 10, 1.6, cv2.CV_8U, True)
+    keys, descriptors = sift.detectAndCompute(grey, None if mask is None else mask.astype(np.uint8))
+    if not keys:
+        return Features(np.zeros((0, 2), np.float32), np.zeros((0, 128), np.uint8))
+    return Features(np.asarray(cv2.KeyPoint.convert(keys)) + 0.5, descriptors)
+
+
+def candidates(a: Features, b: Features) -> tuple[np.ndarray, np.ndarray]:
+    """Indices into `a` and `b` of the features that look like each other and like no other."""
+    if min(len(a.points), len(b.points)) < 2:
+        return np.zeros(0, int), np.zeros(0, int)
+    likeness, rows = _unit(a.descriptors) @ _unit(b.descriptors).T, np.arange(len(a.points))
+    best = likeness.argmax(1)
+    first = likeness[rows, best]
+    mutual = first >= likeness.max(0)[best]
+    likeness[rows, best] = -1
+    rows = rows[mutual & (1 - first < _RATIO**2 * (1 - likeness.max(1)))]
+    # SIFT repeats a point for each of its main directions.
+    rows = rows[np.unique(a.points[rows], axis=0, return_index=True)[1]]
+    return rows, best[rows]
+
+
+def match(a: Features, b: Features, tolerance: float = 3.0) -> tuple[np.ndarray, np.ndarray] | None:
+    """(K, 2) points in `a` and in `b` that one homography relates to within `tolerance` pixels of `b`.
+
+    None where the pictures share no ground. The same input always gives the same answer.
+    """
+    i, j = candidates(a, b)
+    if len(i) < MIN_MATCHES:
+        return None
+    homography, fits = cv2.findHomography(
+        a.points[i], b.points[j], cv2.USAC_DEFAULT, tolerance, maxIters=1000
+    )
+    if homography is None or fits.sum() < MIN_MATCHES:
+        return None
+    kept = fits.ravel() > 0
+    return a.points[i[kept]].astype(np.float64), b.points[j[kept]].astype(np.float64)
+
+
+def _unit(descriptors: np.ndarray) -> np.ndarray:
+    """RootSIFT: vectors of length 1, whose dot product is the Hellinger kernel."""
+    values = descriptors.astype(np.float32)
+    return np.sqrt(values / np.maximum(values.sum(1, keepdims=True), 1))
