@@ -14,7 +14,7 @@ from benchmarks.agreement import agreement, as_rows
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.parity import NAMES, real_batch, tensors_of, whole_tile
 from benchmarks.peers.clock import seconds_each
-from skysift.datasets.conversion import convert
+from skysift.api.datasets import convert
 from skysift.runtime.bundle import read_manifest
 from skysift.runtime.engine import cores
 from skysift.runtime.torch_engine import load_network

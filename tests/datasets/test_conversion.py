@@ -6,7 +6,8 @@ import pytest
 import rasterio.shutil
 import shapely
 
-from skysift.datasets.conversion import WRITABLE, convert, write_splits
+from skysift.api.datasets import convert
+from skysift.datasets.conversion import WRITABLE, write_splits
 from skysift.datasets.labels import Dataset, labelled
 from skysift.datasets.loading import read_dataset, splits
 from skysift.datasets.outlines import filled

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 import shapely
 
+from skysift.api.datasets import split
 from skysift.datasets.loading import read_dataset
-from skysift.datasets.patches import parse_patch_name, split_dataset
+from skysift.datasets.patches import parse_patch_name
 from skysift.errors import SkysiftError
 from tests.label_files import SHIP, dota_set, feature, geojson, geotiff, on_map, picture, square
 
@@ -26,7 +27,7 @@ def test_patch_names(name, parts):
 def test_patches_are_windows_of_the_scaled_image(tmp_path, rate):
     whole = cv2.blur(np.random.default_rng(0).integers(1, 255, (100, 200, 3), np.uint8), (3, 3))
     cv2.imwrite(dota_set(tmp_path / "in") / "images/a.png", whole)
-    split_dataset(tmp_path / "in", tmp_path / "out", 80, 20, [rate])
+    split(tmp_path / "in", tmp_path / "out", size=80, overlap=20, rates=[rate])
     scaled = cv2.resize(whole, None, fx=rate, fy=rate, interpolation=cv2.INTER_CUBIC)
     scaled = np.pad(scaled, [(0, 80), (0, 0), (0, 0)]).astype(int)
     patches = read_dataset(tmp_path / "out").images
@@ -48,7 +49,7 @@ def test_patches_are_windows_of_the_scaled_image(tmp_path, rate):
     ],
 )
 def test_the_truncation_rule(tmp_path, row, cut, flag):
-    split_dataset(dota_set(tmp_path / "in", f"{row} ship 0"), tmp_path / "out", 100, 0)
+    split(dota_set(tmp_path / "in", f"{row} ship 0"), tmp_path / "out", size=100, overlap=0)
     *corners, _, written = (tmp_path / "out/labelTxt/a__1__0___0.txt").read_text().split()
     assert (list(map(float, corners)), written) == (cut, flag)
     (rest,) = read_dataset(tmp_path / "out").images[1].corners
@@ -58,9 +59,9 @@ def test_the_truncation_rule(tmp_path, row, cut, flag):
 def test_withheld_labels_stay_withheld(tmp_path):
     dota_set(tmp_path / "in/train")
     picture(tmp_path / "in/test/images/b.png")
-    split_dataset(tmp_path / "in", tmp_path / "out")
+    split(tmp_path / "in", tmp_path / "out")
     assert [file.name for file in (tmp_path / "out/test").rglob("*.*")] == ["b__1__0___0.png"]
-    split_dataset(tmp_path / "in/test", tmp_path / "alone")
+    split(tmp_path / "in/test", tmp_path / "alone")
     assert (tmp_path / "alone/images/b__1__0___0.png").is_file()
 
 
@@ -68,7 +69,7 @@ def test_unlabelled_ground_is_left_out(tmp_path):
     geotiff(tmp_path / "in/a.tif")
     drawn = feature(on_map(SHIP), label="ship"), feature(on_map(square(0, 0, 60)), label="labelled-area")
     geojson(tmp_path / "in/a.geojson", *drawn)
-    split_dataset(tmp_path / "in", tmp_path / "out", 100, 0)
+    split(tmp_path / "in", tmp_path / "out", size=100, overlap=0)
     (patch,) = read_dataset(tmp_path / "out").images
     assert cv2.imread(patch.image)[[50, 70], 50, 0].tolist() == [90, 0]
     assert (patch.difficult.tolist(), patch.gsd) == ([False], pytest.approx(0.5, rel=1e-3))
@@ -77,4 +78,8 @@ def test_unlabelled_ground_is_left_out(tmp_path):
 @pytest.mark.parametrize("settings", [(100, 100), (100, -1), (100, 0, []), (100, 0, [0]), (10**6, 0)])
 def test_bad_settings(tmp_path, settings):
     with pytest.raises(SkysiftError, match="expected"):
-        split_dataset(dota_set(tmp_path / "in"), tmp_path / "out", *settings)
+        split(
+            dota_set(tmp_path / "in"),
+            tmp_path / "out",
+            **dict(zip(("size", "overlap", "rates"), settings, strict=False)),
+        )

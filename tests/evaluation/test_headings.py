@@ -27,4 +27,4 @@ def test_there_is_no_error_unless_both_sides_have_headings():
     found, plain = detections(facing([0])), labelled(facing([0]))
     assert "heading" not in score(dataset(replace(plain, headings=np.zeros(1))), [found]).as_json()
     scores = score(dataset(plain), [replace(found, headed=True)])
-    assert scores.heading is None and "No heading error" in scores.notes[0]
+    assert scores.heading is None and "No heading error" in scores.notes[-1]

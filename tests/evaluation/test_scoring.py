@@ -135,7 +135,12 @@ def test_what_cannot_be_scored_is_named():
     ]
     scores = score(truth, runs)
     assert scores.ap == {"car": 1, "ship": 0}
-    assert [note.rpartition(": ")[2] for note in scores.notes] == ["z.", "plane.", "ship."]
+    assert [note.rpartition(": ")[2] for note in scores.notes] == [
+        "z.",
+        "plane.",
+        "ship.",
+        "car (1), ship (1).",
+    ]
 
 
 def test_false_alarms_count_only_on_labelled_ground():

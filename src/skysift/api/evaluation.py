@@ -10,10 +10,12 @@ from skysift.api.detection import scanner
 from skysift.datasets.formats.task_files import Results, read_results
 from skysift.datasets.labels import Dataset, only_classes
 from skysift.datasets.loading import read_dataset, splits
+from skysift.datasets.renaming import Rename, check_renamed, new_names
+from skysift.datasets.synonyms import class_hint
 from skysift.detections import Detections
-from skysift.errors import SkysiftError, suggestion
+from skysift.errors import SkysiftError
 from skysift.evaluation.gating import Tile, TradeOff, deciles, trade_off
-from skysift.evaluation.scoring import METRICS, Scores, score
+from skysift.evaluation.scoring import Metric, Scores, check_classes, check_metric, score
 from skysift.imagery import open_raster
 from skysift.nn.grids import STRIDE
 from skysift.runtime.bundle import DEFAULT_MODEL
@@ -30,7 +32,7 @@ def evaluate(
     *,
     model: str | Path | Model | None = None,
     results: str | Path | None = None,
-    metric: str = "voc07",
+    metric: Metric = "voc07",
     split: str | None = None,
     gate: str = "scout",
     device: str = "auto",
@@ -39,25 +41,29 @@ def evaluate(
     cap: int = 100,
     scales: Sequence[float] | None = None,
     classes: Sequence[str] | None = None,
+    class_field: str | None = None,
+    rename: Rename = None,
 ) -> Scores:
     """AP per class of `model` (by default the shipped one), or of a folder or zip of DOTA `results`.
 
     A dataset with several splits is scored on `val`. `upright` compares upright boxes, `difficult=False`
     counts difficult objects like any other, and `cap` is COCO's limit on detections per image and class.
     The model runs at each of `scales`, and its boxes are pooled. With `classes`, only those are scored.
+    `rename` gives the labels' classes the model's names, such as `{"car": "small-vehicle"}`, and
+    `class_field` is the attribute that holds the class in a GIS layer.
     """
     if model is not None and results is not None:
         raise SkysiftError("give a model or results to score, not both")
-    if metric not in METRICS:
-        raise SkysiftError(f"unknown metric {metric!r}: choose from {', '.join(METRICS)}")
+    check_metric(metric)
     if scales is not None and results is not None:
         raise SkysiftError("scales are for running a model, so they cannot go with results")
-    dataset = _read(data, split, classes)
+    dataset = _read(data, split, classes, class_field, rename)
     notes = dataset.notes
     found: Results | list[Detections]
     if results is None:
         batch = Batch(scanner(model or DEFAULT_MODEL, None, SCORING_FLOOR, gate, device, scales))
         manifest = batch.scanner.model.manifest
+        notes += check_classes(dataset, manifest.classes, "the model")
         found = list(batch.scan_all(batch.check(_images(dataset))))
         if gate == "scout" and not manifest.thresholds.scout:
             notes += ("This model has no scout, so it ran ungated; skysift calibrate fits one.",)
@@ -65,6 +71,7 @@ def evaluate(
             upright, notes = True, (*notes, "Compared upright boxes, which are all that this model finds.")
     else:
         found = read_results(results)
+        notes += check_classes(dataset, found.classes, str(results))
     scores = score(dataset, found, metric, upright=upright, difficult=difficult, cap=cap)
     return replace(scores, notes=notes + scores.notes)
 
@@ -73,10 +80,12 @@ def evaluate_gate(
     data: str | Path,
     *,
     model: str | Path | Model | None = None,
-    metric: str = "voc07",
+    metric: Metric = "voc07",
     split: str | None = None,
     device: str = "auto",
     classes: Sequence[str] | None = None,
+    class_field: str | None = None,
+    rename: Rename = None,
 ) -> list[TradeOff]:
     """The OAN paper's Table 9: what its gate skips, loses and saves, at many thresholds and the model's.
 
@@ -85,16 +94,32 @@ def evaluate_gate(
     model = model if isinstance(model, Model) else load(model or DEFAULT_MODEL, device)
     if (own := model.manifest.thresholds.oan) is None:
         raise SkysiftError("this model has no OAN head, so there is no gate to trade off")
-    dataset, upright = _read(data, split, classes), model.manifest.upright
+    dataset, upright = _read(data, split, classes, class_field, rename), model.manifest.upright
+    check_classes(dataset, model.classes, "the model")
     timed = [tile for name, path in _images(dataset) for tile in timed_tiles(model, name, path)]
     return trade_off(dataset, timed, [*deciles(timed), own], metric, upright, model.manifest.nms)
 
 
-def _read(data: str | Path, split: str | None, classes: Sequence[str] | None) -> Dataset:
-    dataset = read_dataset(data, split or ("val" if len(splits(data)) > 1 else None))
+def _read(
+    data: str | Path,
+    split: str | None,
+    classes: Sequence[str] | None,
+    class_field: str | None,
+    rename: Rename,
+) -> Dataset:
+    rename, several = new_names(rename), len(splits(data)) > 1
+    dataset = read_dataset(
+        data, split or ("val" if several else None), class_field=class_field, rename=rename
+    )
+    try:
+        check_renamed(rename, [dataset])
+    except SkysiftError as error:
+        if not several:
+            raise
+        dataset = replace(dataset, notes=(*dataset.notes, str(error)))  # Another split may have that class.
     for name in classes or ():
         if name not in dataset.classes:
-            raise SkysiftError(f"{data} labels no class {name!r}{suggestion(name, dataset.classes)}")
+            raise SkysiftError(f"{data} labels no class {name!r}{class_hint(name, dataset.classes)}")
     return only_classes(dataset, classes) if classes else dataset
 
 

@@ -1,17 +1,22 @@
 """skysift convert"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
+
+from skysift.cli import label_options
 
 
 def convert(
     data: Annotated[Path, typer.Argument(help="A dataset in any supported format.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A new folder.")],
     format: Annotated[str, typer.Option("--format", "--to", metavar="dota|yolo-obb|coco|geojson")],
+    class_field: label_options.ClassField = None,
+    rename: label_options.Rename = None,
 ) -> None:
     """Write a dataset in another label format."""
-    from skysift.datasets import conversion
+    from skysift.api import datasets
 
-    typer.echo("\n".join([*conversion.convert(data, output, format), f"Wrote {output}"]))
+    notes = datasets.convert(data, output, cast(Any, format), class_field=class_field, rename=rename)
+    typer.echo("\n".join([*notes, f"Wrote {output}"]))

@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 import skysift
-from skysift.cli import options
+from skysift.cli import label_options, options
 from skysift.errors import SkysiftError
 from skysift.files import check_writable, write_json
 
@@ -40,6 +40,8 @@ def evaluate(
     trade_off: Annotated[
         Path | None, typer.Option(help="Sweep the OAN gate, and draw its trade-off here.")
     ] = None,
+    class_field: label_options.ClassField = None,
+    rename: label_options.Rename = None,
 ) -> None:
     """Score a model, or result files, against labels."""
     if trade_off and results:
@@ -59,13 +61,20 @@ def evaluate(
     rows = []
     if trade_off:  # First, since it refuses a model without an OAN head.
         rows = skysift.evaluate_gate(
-            data, model=model, metric=metric, split=split, device=device, classes=names
+            data,
+            model=model,
+            metric=cast(Any, metric),
+            split=split,
+            device=device,
+            classes=names,
+            class_field=class_field,
+            rename=rename,
         )
     scores = skysift.evaluate(
         data,
         model=model,
         results=results,
-        metric=metric,
+        metric=cast(Any, metric),
         split=split,
         gate=gate,
         device=device,
@@ -74,6 +83,8 @@ def evaluate(
         cap=cap,
         scales=None if scales is None else options.numbers(scales, float, "--scales", "0.5,1,1.5"),
         classes=names,
+        class_field=class_field,
+        rename=rename,
     )
     _print_scores(scores)
     fields = scores.as_json()
@@ -97,7 +108,8 @@ def _print_scores(scores: "Scores") -> None:
             f"{name:<{width}}{curve.objects:>9,}" + "".join(f"{ap[name]:>8.4f}" for ap in columns.values())
         )
     typer.echo(
-        f"{mean:<{width + 9}}" + "".join(f"{sum(ap.values()) / len(ap):>8.4f}" for ap in columns.values())
+        f"{mean:<{width}}{scores.objects:>9,}"
+        + "".join(f"{sum(ap.values()) / len(ap):>8.4f}" for ap in columns.values())
     )
     if scores.heading:
         typer.echo(str(scores.heading).capitalize())

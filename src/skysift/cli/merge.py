@@ -12,9 +12,9 @@ def merge(
     iou: Annotated[float, typer.Option(help="Boxes that overlap more than this are one object.")] = 0.1,
 ) -> None:
     """Join results on patches into results on whole images."""
-    from skysift.datasets.formats.task_files import merge_results
+    from skysift.api import datasets
 
-    counts = merge_results(results, output, iou)
+    counts = datasets.merge(results, output, iou=iou)
     for name, count in counts.items():
         typer.echo(f"  {name:<{max(map(len, counts))}} {count:>9,}")
     typer.echo(f"Wrote {sum(counts.values()):,} boxes to {output}")

@@ -3,28 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal, get_args
 
 from skysift.datasets.classes import in_order
 from skysift.datasets.labels import Dataset
-from skysift.datasets.loading import format_module, read_splits
-from skysift.datasets.writing import check_output
+from skysift.datasets.loading import format_module
 from skysift.errors import SkysiftError, some
 from skysift.files import staging
 
-WRITABLE = ("dota", "yolo-obb", "coco", "geojson")
+LabelFormat = Literal["dota", "yolo-obb", "coco", "geojson"]
+WRITABLE = get_args(LabelFormat)
 
 
-def convert(path: Path | str, folder: Path | str, format: str) -> list[str]:
-    """Write every split of the dataset at `path` into the new `folder`, and return notes on what changed."""
+def check_format(format: str) -> None:
     if format not in WRITABLE:
         raise SkysiftError(f"cannot write labels as {format!r}; choose from {', '.join(WRITABLE)}")
-    check_output(Path(path), Path(folder))
-    splits = read_splits(path)
-    notes = [note for dataset in splits.values() for note in dataset.notes]
-    return list(dict.fromkeys(notes + write_splits(splits, Path(folder), format)))
 
 
 def write_splits(splits: Mapping[str, Dataset], folder: Path, format: str) -> list[str]:
+    """Write the splits with one list of classes, and return notes on what the format cannot hold."""
     lists = {dataset.classes for dataset in splits.values()}
     classes = lists.pop() if len(lists) == 1 else in_order(name for names in lists for name in names)
     images = [image for dataset in splits.values() for image in dataset.images]

@@ -10,6 +10,7 @@ from skysift.datasets.labels import Dataset
 from skysift.datasets.layout import find_parts
 from skysift.datasets.loading import read_part
 from skysift.datasets.reading import Report
+from skysift.datasets.renaming import Rename, check_renamed, new_names
 from skysift.errors import SkysiftError
 from skysift.geometry import from_corners
 from skysift.geometry.tiling import window_starts
@@ -18,23 +19,27 @@ from skysift.imagery import image_size
 _TILE, _OVERLAP = 1024, 200
 
 
-def describe_dataset(path: Path | str) -> dict[str, Any]:
+def describe_dataset(
+    path: Path | str, class_field: str | None = None, rename: Rename = None
+) -> dict[str, Any]:
     """`format`, figures for each of `splits` (`all` if it has none), `notes` and every one of its `faults`.
 
     Faulty rows and files are left out of the figures. Every value can be written as JSON.
     """
-    parts = find_parts(Path(path))
-    splits = {}
+    rename, parts = new_names(rename), find_parts(Path(path))
+    splits, datasets = {}, []
     faults: list[str] = []
     notes: list[str] = []
     for split, part in parts.items():
         try:
-            dataset = read_part(part, faults.append)
+            datasets.append(dataset := read_part(part, faults.append, class_field, rename))
         except SkysiftError as error:
             faults.append(str(error))
             continue
         splits[split or "all"] = _describe(dataset, faults.append)
         notes += dataset.notes
+    if not faults:
+        check_renamed(rename, datasets)
     return {
         "format": ", ".join(dict.fromkeys(part.format for part in parts.values())),
         "splits": splits,

@@ -40,6 +40,8 @@ class Dataset:
     """The classes that it labels. A folder of images without labels has none: it is empty ground."""
     notes: tuple[str, ...] = ()
     """Choices made on the user's behalf, such as files left out."""
+    former_classes: tuple[str, ...] = ()
+    """Its classes before they were renamed, if they were."""
 
 
 def labelled(
@@ -66,7 +68,7 @@ def only_classes(dataset: Dataset, wanted: Collection[str]) -> Dataset:
         lost += int((~rows).sum())
     notes = (f"left out {lost:,} objects of classes that were not asked for",) if lost else ()
     classes = tuple(name for name in dataset.classes if name in wanted)
-    return Dataset(dataset.path, tuple(images), classes, dataset.notes + notes)
+    return replace(dataset, images=tuple(images), classes=classes, notes=dataset.notes + notes)
 
 
 def upright_corners(bounds: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Reading a dataset in any supported format."""
 
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -7,6 +8,7 @@ from types import ModuleType
 from skysift.datasets.labels import Dataset, labelled
 from skysift.datasets.layout import BACKGROUND, find_parts
 from skysift.datasets.reading import Part, Report, image_names, refuse
+from skysift.datasets.renaming import Rename, check_renamed, renamed
 from skysift.errors import SkysiftError
 
 _MODULES = {
@@ -28,10 +30,13 @@ def splits(path: Path | str) -> tuple[str, ...]:
     return tuple(filter(None, find_parts(Path(path))))
 
 
-def read_dataset(path: Path | str, split: str | None = None) -> Dataset:
+def read_dataset(
+    path: Path | str, split: str | None = None, *, class_field: str | None = None, rename: Rename = None
+) -> Dataset:
     """One split of the dataset at `path`, whose format is recognised from its layout.
 
-    `split` may be left out where there is only one.
+    `split` may be left out where there is only one. `class_field` is the attribute that holds the class in
+    a GIS layer. Names in `rename` that the split lacks are passed over; `check_renamed` refuses them.
     """
     parts = find_parts(Path(path))
     if split is None and len(parts) > 1:
@@ -39,24 +44,32 @@ def read_dataset(path: Path | str, split: str | None = None) -> Dataset:
     if split is not None and split not in parts:
         held = "it is not divided into splits" if "" in parts else f"it has {', '.join(parts)}"
         raise SkysiftError(f"{path} has no labelled {split} split; {held}")
-    return read_part(parts[split or next(iter(parts))])
+    return read_part(parts[split or next(iter(parts))], refuse, class_field, rename)
 
 
-def read_splits(path: Path | str, unlabelled: bool = False) -> dict[str, Dataset]:
+def read_splits(
+    path: Path | str, unlabelled: bool = False, *, class_field: str | None = None, rename: Rename = None
+) -> dict[str, Dataset]:
     """Every split by name; '' for a dataset that has none.
 
     With `unlabelled`, a split whose labels are withheld, such as DOTA's test split, comes without classes.
     """
-    return {split: read_part(part) for split, part in find_parts(Path(path), unlabelled).items()}
+    parts = find_parts(Path(path), unlabelled)
+    datasets = {split: read_part(part, refuse, class_field, rename) for split, part in parts.items()}
+    check_renamed(rename, datasets.values())
+    return datasets
 
 
 def format_module(format: str) -> ModuleType:
     return import_module(f"skysift.datasets.formats.{_MODULES[format]}")
 
 
-def read_part(part: Part, report: Report = refuse) -> Dataset:
+def read_part(part: Part, report: Report, class_field: str | None, rename: Rename) -> Dataset:
     if part.format == BACKGROUND:
         images = tuple(labelled(name, image) for image, name in image_names(part.images).items())
         return Dataset(part.folder, images, (), part.notes)
-    dataset: Dataset = format_module(part.format).read(part, report)
-    return dataset
+    if class_field and part.format != "geojson":
+        part = replace(
+            part, notes=(*part.notes, f"--class-field is for GIS layers, and these labels are {part.format}")
+        )
+    return renamed(format_module(part.format).read(replace(part, class_field=class_field), report), rename)

@@ -1,12 +1,12 @@
 """Cutting a dataset into patches, as the DOTA devkit does."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from skysift.datasets.formats import dota
-from skysift.datasets.loading import read_splits
-from skysift.datasets.writing import check_output, write_text
+from skysift.datasets.labels import Dataset
+from skysift.datasets.writing import write_text
 from skysift.errors import SkysiftError
 from skysift.files import staging
 
@@ -21,29 +21,23 @@ def parse_patch_name(name: str) -> tuple[str, float, int, int] | None:
     return (match[1], float(match[2]), int(match[3]), int(match[4])) if match else None
 
 
-def split_dataset(
-    path: Path | str,
-    folder: Path | str,
-    size: int = 1024,
-    overlap: int = 200,
-    rates: Sequence[float] = (1.0,),
-) -> list[str]:
-    """Cut every split into PNG patches with DOTA labels, in the new `folder`, and return notes.
-
-    Each image is first scaled by each of `rates`. Images without labels give patches without labels.
-    """
-    import cv2
-
-    from skysift.datasets.cutting import cut_patches
-
+def check_grid(size: int, overlap: int, rates: Sequence[float]) -> None:
     if not 0 <= overlap < size <= _LARGEST_SIZE:
         raise SkysiftError(f"expected 0 <= overlap < size <= {_LARGEST_SIZE}, but got {overlap} and {size}")
     if not rates or not all(_RATES[0] <= rate <= _RATES[1] for rate in rates):
         raise SkysiftError(f"expected rates from {_RATES[0]} to {_RATES[1]}, but got {list(rates)}")
-    check_output(Path(path), Path(folder))
-    splits = read_splits(path, unlabelled=True)
-    notes = [note for dataset in splits.values() for note in dataset.notes]
-    with staging(Path(folder)) as scratch:
+
+
+def write_patches(
+    splits: Mapping[str, Dataset], folder: Path, size: int, overlap: int, rates: Sequence[float]
+) -> list[str]:
+    """Cut every split into PNG patches with DOTA labels, and return notes."""
+    import cv2
+
+    from skysift.datasets.cutting import cut_patches
+
+    notes: list[str] = []
+    with staging(folder) as scratch:
         for split, dataset in splits.items():
             (scratch / split / "images").mkdir(parents=True)
             spelling = dota.spell(dataset.classes, notes)
@@ -62,4 +56,4 @@ def split_dataset(
                 notes.append(
                     "ground outside the labelled area is black, and patches without any are left out"
                 )
-    return list(dict.fromkeys(notes))
+    return notes

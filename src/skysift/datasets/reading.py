@@ -34,6 +34,8 @@ class Part:
     notes: tuple[str, ...] = ()
     settings: Path | None = None
     """YOLO's data.yaml."""
+    class_field: str | None = None
+    """The attribute of a GIS layer that the user says holds the class."""
 
     def beside(self, name: str) -> Path | None:
         """The nearest file of the dataset with this name."""

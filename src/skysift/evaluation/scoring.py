@@ -1,18 +1,22 @@
 """Average precision, as the DOTA devkit (VOC07, VOC12) and pycocotools (COCO) compute it."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from skysift.datasets.formats.task_files import Results
+from skysift.datasets.formats.task_files import Results, class_key
 from skysift.datasets.labels import Dataset
+from skysift.datasets.synonyms import likely_class
 from skysift.detections import Detections
 from skysift.errors import SkysiftError, some
 from skysift.evaluation.matching import Comparison, assign, by_overlap, compare, verdicts
 
-METRICS = ("voc07", "voc12", "coco")
+Metric = Literal["voc07", "voc12", "coco"]
+FEW_OBJECTS = 30
+"""With fewer, one object more or less moves the AP of a class by several points."""
 
 # Both sets of levels are the references' own floating-point values: a recall of exactly 0.3 misses VOC07's.
 _RECALL_LEVELS = {"voc07": np.arange(11) * 0.1, "coco": np.linspace(0, 1, 101)}
@@ -71,6 +75,11 @@ class Scores:
         """The plain mean of `ap` over the classes."""
         return _mean(self.ap.values())
 
+    @property
+    def objects(self) -> int:
+        """How many labelled objects the scores rest on, without the difficult ones."""
+        return sum(curve.objects for curve in self.curves.values())
+
     def as_json(self) -> dict[str, Any]:
         fields = {"metric": self.metric, "upright": self.upright, "map": self.map, "ap": self.ap}
         if self.metric == "coco":
@@ -82,7 +91,7 @@ class Scores:
             name: {"objects": curve.objects, "right": curve.right, "wrong": curve.wrong}
             for name, curve in self.curves.items()
         }
-        return fields | {"counts": counts, "notes": list(self.notes)}
+        return fields | {"objects": self.objects, "counts": counts, "notes": list(self.notes)}
 
 
 def score(
@@ -100,8 +109,7 @@ def score(
     `difficult=False` counts difficult objects like any other, which is DOTA-v1.5's rule.
     `cap` is how many detections per image and class "coco" looks at; the other metrics look at all.
     """
-    if metric not in METRICS:
-        raise SkysiftError(f"unknown metric {metric!r}: choose from {', '.join(METRICS)}")
+    check_metric(metric)
     if cap < 1:
         raise SkysiftError(f"the cap on detections per image and class must be at least 1, not {cap}")
     comparison = compare(dataset, results)
@@ -129,6 +137,28 @@ def score(
         notes += [] if heading else ["No heading error: no matched object has a labelled heading."]
     scores = Scores(metric, upright, ap, curves[0], tuple(notes), heading=heading)
     return replace(scores, ap50=aps[0], ap75=aps[5]) if metric == "coco" else scores
+
+
+def check_metric(metric: str) -> None:
+    if metric not in get_args(Metric):
+        raise SkysiftError(f"unknown metric {metric!r}: choose from {', '.join(get_args(Metric))}")
+
+
+def check_classes(dataset: Dataset, classes: Sequence[str], owner: str) -> tuple[str, ...]:
+    """A note on labelled classes that `owner`, a model or results, lacks. It is an error to lack them all."""
+    labelled = {name for image in dataset.images for name in image.names.tolist()}
+    known = set(map(class_key, classes))
+    if not (lacking := sorted(name for name in labelled if class_key(name) not in known)):
+        return ()
+    spare = [name for name in classes if class_key(name) not in map(class_key, labelled)]
+    pairs = [f"{name}={match}" for name in lacking if (match := likely_class(name, spare))]
+    option = shlex.quote(",".join(pairs or [f"{lacking[0]}=CLASS"]))
+    fix = f"where only the name differs, give --rename {option}"
+    if len(lacking) == len(labelled):
+        raise SkysiftError(
+            f"{owner} has none of the labels' classes ({some(lacking, 8)}); {fix}. It has {some(classes, 20)}"
+        )
+    return (f"No class {some(lacking, 8)} in {owner}; {fix}.",)
 
 
 def voc_choices(comparison: Comparison, upright: bool) -> np.ndarray:
@@ -226,6 +256,9 @@ def _notes(comparison: Comparison, objects: np.ndarray) -> list[str]:
         )
     if (unfound := (objects > 0) & (detections == 0)).any():
         notes.append(f"No detections, so an AP of 0, for: {some(classes[unfound], 8)}.")
+    if (few := (objects > 0) & (objects < FEW_OBJECTS)).any():
+        counts = (f"{name} ({count})" for name, count in zip(classes[few], objects[few], strict=True))
+        notes.append(f"Too few labelled objects for a reliable AP: {some(counts, 8)}.")
     if outside := comparison.unlabelled.sum():
         notes.append(f"{outside:,} detections lie outside the labelled area and do not count as wrong.")
     return notes

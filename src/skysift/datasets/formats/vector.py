@@ -32,6 +32,7 @@ NEAR = 128
 _AREA_CLASS = re.compile(r"labell?ed[-_ ]?area", re.IGNORECASE)
 _AREA_LAYER = re.compile(r"(?:(.+?)[-_. ])??(?:labell?ed[-_ ]?)?(?:area|aoi)", re.IGNORECASE)
 _CLASS_FIELDS = ("class", "class_name", "classname", "label", "category", "type", "name")
+_OTHER_FIELDS = ("image", "id", "fid", "uuid", "difficult")
 _FLAGS = dict.fromkeys(("", "0", "false", "no"), False) | dict.fromkeys(("1", "2", "true", "yes"), True)
 
 
@@ -66,7 +67,7 @@ def read(part: Part, report: Report) -> Dataset:
     for file in part.labels:
         try:
             for layer in read_layers(file):
-                notes += _draw(layer, scenes, namesakes, drawings, report)
+                notes += _draw(layer, part.class_field, scenes, namesakes, drawings, report)
         except SkysiftError as error:
             report(str(error))
     if not drawings:
@@ -124,6 +125,7 @@ def _write_file(path: Path, shapes: np.ndarray, properties: Sequence[Any], scene
 
 def _draw(
     layer: Layer,
+    class_field: str | None,
     scenes: Mapping[str, Scene],
     namesakes: Mapping[str, list[Scene]],
     drawings: dict[str, _Drawing],
@@ -135,16 +137,11 @@ def _draw(
     own = next((namesakes[stem] for stem in stems if stem in namesakes), [])
     own = [scene for scene in own if Path(str(scene.path)).parent == layer.path.parent] or own
     own = [scene for scene in own if scene.transform] or own  # Not the picture of a scan's results.
-    names = layer.texts(*_CLASS_FIELDS)
     if about and (about[1] is None or about[1] in namesakes):
         names = [AREA_CLASS] * len(layer.shapes)
-    elif names is None and not layer.fields.keys().isdisjoint(_CLASS_FIELDS[:-2]):
-        names = [""] * len(layer.shapes)  # Unlike `type` and `name`, these are there to hold the class.
-    elif names is None:
-        names = [_class_of_layer(layer, namesakes)] * len(layer.shapes)
-        yield from [
-            f"{layer.path.name} has no class attribute, so its objects are {name!r}" for name in names[:1]
-        ]
+    else:
+        names, notes = _classes(layer, class_field, namesakes)
+        yield from notes
     flags = [_FLAGS.get(text.lower()) for text in layer.texts("difficult") or [""] * len(names)]
     usable = np.isin(shapely.get_type_id(layer.shapes), POLYGONAL) & ~shapely.is_empty(layer.shapes)
     for row, (name, flag) in enumerate(zip(names, flags, strict=True)):
@@ -189,12 +186,42 @@ def _draw(
         yield f"left out features of {layer.path.name} that lie on no image: {ids}"
 
 
-def _class_of_layer(layer: Layer, namesakes: Mapping[str, Any]) -> str:
-    """The class of a layer without a class attribute, such as ships.gpkg."""
-    texts = (key for key, values in layer.fields.items() if any(isinstance(value, str) for value in values))
-    if others := [key for key in texts if key not in ("image", "id", "fid", "uuid")]:
-        raise SkysiftError(f"{layer.path}: expected an attribute named class, but found {some(others, 8)}")
-    return "object" if layer.name in namesakes else layer.name
+def _classes(
+    layer: Layer, class_field: str | None, namesakes: Mapping[str, Any]
+) -> tuple[list[str], list[str]]:
+    """Each feature's class, '' where it has none, and notes on where they were taken from."""
+    blank, usual = [""] * len(layer.shapes), layer.texts(*_CLASS_FIELDS)
+    if not blank or (usual and all(map(_AREA_CLASS.fullmatch, usual))):
+        return usual or [], []
+    if class_field:
+        if class_field.lower() not in layer.fields:
+            raise SkysiftError(
+                f"{layer.path}: {layer.name} has no attribute {class_field!r}; "
+                f"it has {some(layer.fields, 8) or 'none'}"
+            )
+        chosen = zip(usual or blank, layer.texts(class_field.lower()) or blank, strict=True)
+        return [AREA_CLASS if _AREA_CLASS.fullmatch(other) else name for other, name in chosen], []
+    if usual or not layer.fields.keys().isdisjoint(_CLASS_FIELDS[:-2]):
+        return usual or blank, []  # Unlike `type` and `name`, these are there to hold the class.
+    texts = [
+        key
+        for key, values in layer.fields.items()
+        if key not in _OTHER_FIELDS and any(isinstance(value, str) and value.strip() for value in values)
+    ]
+    if len(texts) > 1:
+        raise SkysiftError(
+            f"{layer.path}: expected an attribute named class, but found {some(texts, 8)}; "
+            "choose one with --class-field"
+        )
+    if texts:
+        return layer.texts(*texts) or blank, [
+            f"took the classes in {layer.path.name} from {texts[0]}, its only text attribute"
+        ]
+    name = "object" if layer.name in namesakes else layer.name
+    hint = "; name one with --class-field" if layer.fields.keys() - set(_OTHER_FIELDS) else ""
+    return [name] * len(blank), [
+        f"{layer.path.name} has no class attribute, so its objects are {name!r}{hint}"
+    ]
 
 
 def _candidates(
