@@ -147,7 +147,7 @@ def test_results_are_valid_labels(tmp_path, write, name):
         ),
         ([ship() | {"geometry": {"type": "Polygon", "coordinates": [1]}}], "feature 1: expected a geometry"),
         ([ship(difficult="perhaps")], "0 or 1 in difficult"),
-        ([feature(on_map(SHIP), Klasse="Schiff")], "attribute named class, but found klasse"),
+        ([feature(on_map(SHIP), Klasse="Schiff", Ort="Kiel")], "but found klasse, ort"),
         ([feature([point[::-1] for point in on_map(SHIP)], label="ship")], "check the CRS"),
         ([feature([[105, 0], [106, 0], [106, 1], [105, 0]], label="ship")], "check the CRS"),
     ],
