@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -14,11 +13,11 @@ from skysift.detections import Detections
 from skysift.errors import SkysiftError
 from skysift.files import atomic
 from skysift.geo.scene import Scene
-from skysift.geometry import hulls, to_corners
+from skysift.geometry import hulls
 from skysift.imagery.marks import is_marked, marked_picture
 from skysift.imagery.pixels import Rect, pieces
 from skysift.imagery.raster import Raster
-from skysift.outputs.features import colour
+from skysift.report.drawing import INK, PAPER, Colour, Pen, class_counts, outline, pen_for
 from skysift.runtime.engine import cores
 from skysift.scan.workers import in_order
 from skysift.stream.parts import Add, Result, Run
@@ -38,33 +37,7 @@ _MIN_WIDTH = 480
 _CHIPS_FROM = 3
 """The reduction from which close-ups are added."""
 _CHIPS = 6
-_PAPER, _INK, _DIMMED, _SHADOW = (24, 24, 24), (240, 240, 240), (72, 72, 72), (0, 0, 0)
-_FONT = cv2.FONT_HERSHEY_SIMPLEX
-_SUBPIXEL_BITS = 4
-
-Colour = tuple[int, int, int]
-
-
-@dataclass(frozen=True)
-class _Pen:
-    """Sizes in proportion to the picture, so that it reads the same when it is fitted to a screen."""
-
-    line: int
-    text: int
-
-    def measure(self, words: str) -> int:
-        return cv2.getTextSize(words, _FONT, self.text / 22, self.line)[0][0]
-
-    def write(self, canvas: np.ndarray, words: str, x: int, y: int, ink: Colour = _INK) -> None:
-        cv2.putText(canvas, words, (x, y), _FONT, self.text / 22, ink, self.line, cv2.LINE_AA)
-
-    def tag(self, canvas: np.ndarray, words: str, x: int, y: int, ink: Colour = _INK) -> None:
-        """`words` on a dark patch whose top left is at x, y."""
-        pad = self.text // 3
-        cv2.rectangle(
-            canvas, (x, y), (x + self.measure(words) + 2 * pad, y + self.text + 2 * pad), _PAPER, -1
-        )
-        self.write(canvas, words, x + pad, y + pad + self.text, ink)
+_DIMMED = (72, 72, 72)
 
 
 def check(path: Path, scenes: Sequence[Scene]) -> None:
@@ -154,44 +127,32 @@ def _compose(detections: Detections, source: np.ndarray, raster: Raster | None) 
     scene = cv2.resize(source, size.tolist(), interpolation=cv2.INTER_AREA)
     scale = size / [detections.scene.width, detections.scene.height]
     width = max(int(size[0]), _MIN_WIDTH, int(size[1]) // 4)
-    pen = _pen(width, int(size[1]))
+    pen = pen_for(width, int(size[1]))
 
-    entries = _counts(detections) or [(_PAPER, "nothing found")]
+    entries = class_counts(detections) or [(PAPER, "nothing found")]
     if detections.report and _dim(scene, detections.report.windows * np.tile(scale, 2)):
         entries.append(
             (_DIMMED, f"dimmed: ground that was skipped ({detections.report.scanned:.1%} scanned)")
         )
-    _boxes(scene, detections, np.zeros(2), scale, pen)
+    outline(scene, detections, pen, scale=scale)
     panels = [scene]
     if raster is not None and len(detections) and scale.min() <= 1 / _CHIPS_FROM:
         panels.append(_close_ups(scene, detections, raster, width, pen))
     panels.append(_legend(entries, width, pen))
     padded = [
-        cv2.copyMakeBorder(p, 0, 0, 0, width - p.shape[1], cv2.BORDER_CONSTANT, value=_PAPER) for p in panels
+        cv2.copyMakeBorder(p, 0, 0, 0, width - p.shape[1], cv2.BORDER_CONSTANT, value=PAPER) for p in panels
     ]
     return np.concatenate(padded)
 
 
 def mark_frame(rgb: np.ndarray, detections: Detections) -> None:
     """Draw on a video's frame its boxes, and in the corner its number, its time and its counts."""
-    pen, scene = _pen(*rgb.shape[1::-1]), detections.scene
-    small = _Pen(max(1, pen.line // 2), max(9, pen.text // 2))  # The words hide ground.
-    lines = [(_INK, f"frame {scene.frame}, {scene.time:.2f} s"), *_counts(detections)]
+    pen, scene = pen_for(*rgb.shape[1::-1]), detections.scene
+    small = Pen(max(1, pen.line // 2), max(9, pen.text // 2))  # The words hide ground.
+    lines = [(INK, f"frame {scene.frame}, {scene.time:.2f} s"), *class_counts(detections)]
     for number, (ink, words) in enumerate(lines):
         small.tag(rgb, words, 0, number * (small.text + small.text // 3 * 2), ink)
-    _boxes(rgb, detections, np.zeros(2), np.ones(2), pen)
-
-
-def _pen(width: int, height: int) -> _Pen:
-    side = max(width, height)
-    return _Pen(line=max(1, round(side / 1400)), text=max(12, min(side // 90, width // 40)))
-
-
-def _counts(detections: Detections) -> list[tuple[Colour, str]]:
-    return [
-        (colour(detections.classes.index(name)), f"{name}: {count:,}")
-        for name, count in detections.counts().items()
-    ]
+    outline(rgb, detections, pen)
 
 
 def _dim(canvas: np.ndarray, windows: np.ndarray) -> bool:
@@ -204,38 +165,11 @@ def _dim(canvas: np.ndarray, windows: np.ndarray) -> bool:
     return bool(skipped.any())
 
 
-def _boxes(
-    canvas: np.ndarray, detections: Detections, origin: np.ndarray, scale: np.ndarray, pen: _Pen
-) -> None:
-    """Outline the boxes over a dark edge, with a point on the nose of headed ones.
-
-    One too small to see is drawn larger.
-    """
-    boxes = detections.boxes.astype(np.float64)
-    boxes[:, 2:4] = np.maximum(boxes[:, 2:4], 2 * pen.line / scale.min())
-    corners = to_corners(boxes)
-    if detections.headed:  # The outline goes on from the third corner, round the tip and back along the nose.
-        reach = boxes[:, 2] / 2 + boxes[:, 2:4].min(1) / 2
-        tips = boxes[:, :2] + reach[:, None] * np.stack([np.cos(boxes[:, 4]), np.sin(boxes[:, 4])], 1)
-        corners = np.concatenate([corners, tips[:, None]], 1)[:, [0, 1, 2, 4, 1, 2, 3]]
-    # OpenCV puts whole coordinates at pixels' centres.
-    corners = (corners - origin) * scale - 0.5
-    points = np.round(corners * 2**_SUBPIXEL_BITS).astype(np.int32, order="C")
-    line = max(2, pen.line)  # JPEG would wash the colour out of a thinner one.
-    strokes = [(points, _SHADOW, line + 1)]
-    for label in np.argsort(-np.bincount(detections.labels)):  # Rare classes end up on top.
-        strokes.append((points[detections.labels == label], colour(label), line))
-    for outlines, ink, thickness in strokes:
-        cv2.polylines(canvas, list(outlines), True, ink, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
-
-
-def _close_ups(
-    scene: np.ndarray, detections: Detections, raster: Raster, width: int, pen: _Pen
-) -> np.ndarray:
+def _close_ups(scene: np.ndarray, detections: Detections, raster: Raster, width: int, pen: Pen) -> np.ndarray:
     """A strip of numbered close-ups, whose places are marked on the reduced `scene`."""
     count, gap = min(_CHIPS, max(2, width // 300)), pen.text // 2
     side = (width - gap) // count - gap
-    strip = np.full((side + gap, width, 3), _PAPER, np.uint8)
+    strip = np.full((side + gap, width, 3), PAPER, np.uint8)
     extent = np.array([detections.scene.width, detections.scene.height])
     to_raster, to_scene = np.array([raster.width, raster.height]) / extent, scene.shape[1::-1] / extent
     bounds = hulls(detections.boxes)
@@ -248,11 +182,11 @@ def _close_ups(
         size = np.maximum(span * side // span.max(), 1)
         chip = cv2.resize(rgb, size.tolist(), interpolation=cv2.INTER_CUBIC)
         seen = ((bounds[:, 2:] > low) & (bounds[:, :2] < high)).all(1)
-        _boxes(chip, detections[seen], low, size / (high - low), pen)
+        outline(chip, detections[seen], pen, low, size / (high - low))
         pen.tag(chip, str(number + 1), 0, 0)
         strip[gap:, gap + number * (side + gap) :][: size[1], : size[0]] = chip
         (x0, y0), (x1, y1) = (window * to_scene + [[-3 * pen.line], [3 * pen.line]]).astype(int).tolist()
-        cv2.rectangle(scene, (x0, y0), (x1, y1), _INK, pen.line)
+        cv2.rectangle(scene, (x0, y0), (x1, y1), INK, pen.line)
         x = x1 if x1 + 2 * pen.text < scene.shape[1] else x0 - 2 * pen.text
         pen.tag(scene, str(number + 1), x, max(0, min(y0, scene.shape[0] - 2 * pen.text)))
     return strip
@@ -275,7 +209,7 @@ def _spots(detections: Detections, count: int, least: float) -> list[np.ndarray]
     return windows
 
 
-def _legend(entries: list[tuple[Colour, str]], width: int, pen: _Pen) -> np.ndarray:
+def _legend(entries: list[tuple[Colour, str]], width: int, pen: Pen) -> np.ndarray:
     """Swatches with their words, flowing over as many lines as they need."""
     places, x, y = [], pen.text, pen.text
     for _, words in entries:
@@ -284,7 +218,7 @@ def _legend(entries: list[tuple[Colour, str]], width: int, pen: _Pen) -> np.ndar
             x, y = pen.text, y + 2 * pen.text
         places.append((x, y))
         x += length + 2 * pen.text
-    legend = np.full((y + 2 * pen.text, width, 3), _PAPER, np.uint8)
+    legend = np.full((y + 2 * pen.text, width, 3), PAPER, np.uint8)
     for (ink, words), (x, y) in zip(entries, places, strict=True):
         cv2.rectangle(legend, (x, y), (x + pen.text, y + pen.text), ink, -1)
         pen.write(legend, words, x + pen.text * 3 // 2, y + pen.text)
