@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from skysift.errors import SkysiftError
-from skysift.evaluation.gating import Share, Tile, deciles, found, kept, precision_recall, trade_off
+from skysift.evaluation.gating import Share, TimedTile, deciles, found, kept, precision_recall, trade_off
 from tests.boxes import dataset, detections, labelled, squares
 
 
@@ -59,7 +59,7 @@ def test_confident_detections_stand_in_for_labels():
 def test_trade_off_rows():
     truth = dataset(labelled(squares(20, 90, 210)))
     tiles = [
-        Tile((x, 0, x + 100, 100), gate, detections(squares(*seen), confidence), 0.1, 0.2)
+        TimedTile((x, 0, x + 100, 100), gate, detections(squares(*seen), confidence), 0.1, 0.2)
         for x, gate, seen, confidence in [
             (0, 0.9, (20, 90), 0.8),
             (80, 0.7, (90,), 0.7),

@@ -19,7 +19,7 @@ from skysift.scan.pipeline import Scanner
 from tests.scan.paint import paint_model
 
 pytest.importorskip("ray")
-from skysift.scan.cluster.pool import Share, shares
+from skysift.scan.cluster.pool import Reservation, reservations
 from skysift.scan.cluster.worker import Order, Worker
 
 LOCAL = """
@@ -98,11 +98,16 @@ def test_a_local_cluster_keeps_to_loopback(python, tmp_path):
 
 def test_workers_divide_each_machine():
     nodes = [{"CPU": 10.0}, {"CPU": 1.0}, {"memory": 1e9}, {"CPU": 32.0, "GPU": 2.0}]
-    assert shares(nodes[:3], "auto") == [Share(3, 0), Share(3, 0), Share(4, 0), Share(1, 0)]
-    assert shares(nodes, "auto") == [Share(8, 1)] * 2
-    assert sum(share.cores for share in shares(nodes, "cpu")) == 43
+    assert reservations(nodes[:3], "auto") == [
+        Reservation(3, 0),
+        Reservation(3, 0),
+        Reservation(4, 0),
+        Reservation(1, 0),
+    ]
+    assert reservations(nodes, "auto") == [Reservation(8, 1)] * 2
+    assert sum(share.cores for share in reservations(nodes, "cpu")) == 43
     with pytest.raises(skysift.SkysiftError, match="no GPU"):
-        shares(nodes[:3], "cuda")
+        reservations(nodes[:3], "cuda")
 
 
 def test_a_worker_says_what_it_cannot_see(tmp_path):

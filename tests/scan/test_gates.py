@@ -14,11 +14,11 @@ from skysift.geometry import iou
 from skysift.imagery import read_scene
 from skysift.runtime.candidates import NOTHING, Candidates
 from skysift.runtime.model import Model
-from skysift.scan import gates
+from skysift.scan import coordinator
 from skysift.scan.audit import count_lost
-from skysift.scan.inference import Look
+from skysift.scan.inference import WindowResult
 from skysift.scan.plan import MARGIN, MAX_SIDE, plan
-from skysift.scan.windows import LATTICE, Window
+from skysift.scan.windows import CELL, Window
 from tests.scan.paint import paint, paint_model
 
 SPARSE = np.array(
@@ -49,8 +49,8 @@ def test_regions_hold_every_active_cell_with_its_margin(seed, density):
     active = np.random.default_rng(seed).random((30, 64)) < density
     regions = plan(active, block, scene)
     for row, column in np.argwhere(active)[:: 1 + int(density * 20)].tolist():
-        x, y = block.x0 + column * LATTICE, block.y0 + row * LATTICE
-        needed = Window(x, y, x + LATTICE, y + LATTICE).grown(MARGIN, scene)
+        x, y = block.x0 + column * CELL, block.y0 + row * CELL
+        needed = Window(x, y, x + CELL, y + CELL).grown(MARGIN, scene)
         assert any(needed.grown(0, region) == needed for region in regions)
     assert all(
         r.grown(0, scene) == r
@@ -59,7 +59,7 @@ def test_regions_hold_every_active_cell_with_its_margin(seed, density):
         for r in regions
     )
     assert sum(region.area for region in regions) <= min(
-        active.sum() * (LATTICE + 2 * MARGIN) ** 2 * 1.7, 1.4 * block.area
+        active.sum() * (CELL + 2 * MARGIN) ** 2 * 1.7, 1.4 * block.area
     )
 
 
@@ -120,7 +120,7 @@ def test_a_crowd_does_not_hide_a_loss_from_the_audit():
 def test_the_result_does_not_depend_on_the_workers(monkeypatch):
     image, runs = paint(5000, 3000, scattered(100, 3000), visibility=0.05), []
     for cores, batch_size in ((0, 1), (6, 4)):
-        monkeypatch.setattr(gates, "cores", lambda cores=cores: cores)
+        monkeypatch.setattr(coordinator, "cores", lambda cores=cores: cores)
         runs.append(skysift.detect(image, model=paint_model(batch_size=batch_size)))
     np.testing.assert_array_equal(runs[0].boxes, runs[1].boxes)
     np.testing.assert_array_equal(runs[0].report.windows, runs[1].report.windows)
@@ -240,7 +240,7 @@ def test_finds_near_the_threshold_lower_it_unless_the_scout_was_fitted(scores, l
 )
 def test_a_few_weak_boxes_on_much_ground_are_no_loss(side, score, lost):
     boxes = np.array([(x, 50, 20, 10, 0) for x in (30, 90, 150)], float)
-    look = Look(Window(0, 0, side, side), Candidates(boxes, np.full(3, score), np.zeros(3, int)))
+    look = WindowResult(Window(0, 0, side, side), Candidates(boxes, np.full(3, score), np.zeros(3, int)))
     assert count_lost([look], NOTHING) == lost
 
 
@@ -250,3 +250,4 @@ def test_a_single_hit_joins_the_result_and_lowers_nothing():
     )
     found = skysift.detect(image, model=paint_model())
     assert (len(found), found.report.audit.missed, found.report.audit.lowered) == (3, 1, 0)
+    assert found[found.columns["audit"]].boxes[:, :2].round().tolist() == [[3000, 3000]]

@@ -13,7 +13,7 @@ import rasterio.shutil
 
 import skysift
 from skysift.scan import identity, journal
-from skysift.scan.gates import Job
+from skysift.scan.tasks import Job
 from tests.scan.paint import paint, paint_model
 
 BOXES = [(300, 200, 60, 20, 0.4), (2050, 300, 700, 40, 0.1), (4000, 100, 90, 50, 2)]

@@ -7,8 +7,8 @@ import skysift
 from skysift.geometry import iou
 from skysift.runtime.candidates import Candidates
 from skysift.runtime.model import Model
-from skysift.scan.inference import Look
-from skysift.scan.stitch import stitch
+from skysift.scan import stitch as stitching
+from skysift.scan.inference import WindowResult
 from skysift.scan.windows import Window, blocks, coverage, tiles
 from tests.scan.paint import PaintEngine, paint, paint_model
 
@@ -21,31 +21,38 @@ def assert_finds_exactly(boxes, width, height, gate, least=0.9):
     assert iou(np.array(boxes, float), found.boxes).max(1).min() > least
 
 
+def stitch(results, extent, redetect):
+    return stitching.stitch(results, extent, redetect, (1536, 1536))
+
+
 def seen(window, box, score):
-    return Look(Window(*window), Candidates(np.array([box], float), np.array([score]), np.array([0])))
+    return WindowResult(Window(*window), Candidates(np.array([box], float), np.array([score]), np.array([0])))
 
 
 def test_a_piece_that_outscores_its_whole_gives_way():
-    looks = [
+    results = [
         seen((0, 0, 1024, 1024), (1007, 500, 34, 20, 0), 0.95),
         seen((824, 0, 1848, 1024), (1040, 500, 100, 20, 0), 0.6),
     ]
-    found = stitch(looks, Window(0, 0, 1848, 1024), lambda _: pytest.fail("no second look is needed")).found
+    found = stitch(
+        results, Window(0, 0, 1848, 1024), lambda _: pytest.fail("no further window is needed")
+    ).found
     assert found.boxes.tolist() == [[1040, 500, 100, 20, 0]]
 
 
-def test_a_piece_that_a_second_look_does_not_confirm_is_dropped():
+def test_a_piece_that_a_window_around_it_does_not_confirm_is_dropped():
     asked = []
-    looks = [seen((0, 0, 512, 512), (500, 200, 24, 10, 0), 0.9)]
+    results = [seen((0, 0, 512, 512), (500, 200, 24, 10, 0), 0.9)]
     assert (
-        len(stitch(looks, Window(0, 0, 2000, 2000), lambda requests: asked.extend(requests) or []).found) == 0
+        len(stitch(results, Window(0, 0, 2000, 2000), lambda requests: asked.extend(requests) or []).found)
+        == 0
     )
     assert asked == [(Window(416, 128, 576, 288), 1)]
 
 
 def test_a_piece_too_large_to_confirm_is_kept():
-    looks = [seen((0, 0, 1024, 1024), (574, 500, 900, 40, 0), 0.9)]
-    assert len(stitch(looks, Window(0, 0, 4000, 4000), lambda _: []).found) == 1
+    results = [seen((0, 0, 1024, 1024), (574, 500, 900, 40, 0), 0.9)]
+    assert len(stitch(results, Window(0, 0, 4000, 4000), lambda _: []).found) == 1
 
 
 @gates
@@ -101,8 +108,8 @@ def test_tiles_and_blocks_cover_the_scene(width, height):
 
 
 def test_a_box_wholly_off_its_window_is_no_object():
-    looks = [seen((0, 0, 512, 512), (-3000, 200, 24, 10, 0), 0.9)]
-    assert not len(stitch(looks, Window(0, 0, 2000, 2000), lambda _: pytest.fail("nothing is cut")).found)
+    results = [seen((0, 0, 512, 512), (-3000, 200, 24, 10, 0), 0.9)]
+    assert not len(stitch(results, Window(0, 0, 2000, 2000), lambda _: pytest.fail("nothing is cut")).found)
 
 
 def test_a_weaker_rival_class_is_demoted_once_whichever_classes_are_sought():

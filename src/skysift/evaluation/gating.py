@@ -53,7 +53,7 @@ class Kept:
 
 
 @dataclass(frozen=True, eq=False)
-class Tile:
+class TimedTile:
     """One tile of an ungated run."""
 
     window: tuple[float, float, float, float]
@@ -66,6 +66,9 @@ class Tile:
     """What the tile costs even when it is skipped: the backbone and the gate."""
     head_seconds: float
     """What skipping it saves."""
+
+
+Tile = TimedTile
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ def lone(dataset: Dataset) -> np.ndarray:
     return _lone(truth, np.ones(len(truth), bool))
 
 
-def deciles(tiles: Sequence[Tile]) -> list[float]:
+def deciles(tiles: Sequence[TimedTile]) -> list[float]:
     """The thresholds that skip none of the tiles, and then about 10%, 20% and so on up to 90%."""
     gates = [tile.gate_score for tile in tiles]
     return [0, *np.quantile(gates or [0], np.arange(1, 10) / 10, method="lower")]
@@ -143,7 +146,7 @@ def deciles(tiles: Sequence[Tile]) -> list[float]:
 
 def trade_off(
     dataset: Dataset,
-    tiles: Sequence[Tile],
+    tiles: Sequence[TimedTile],
     thresholds: Sequence[float],
     metric: str = "voc07",
     upright: bool = False,
@@ -215,7 +218,7 @@ def _lone(truth: Results, sought: np.ndarray) -> np.ndarray:
     return alone
 
 
-def _objects_per_tile(dataset: Dataset, tiles: Sequence[Tile]) -> np.ndarray:
+def _objects_per_tile(dataset: Dataset, tiles: Sequence[TimedTile]) -> np.ndarray:
     truth = compare(dataset, []).truth
     numbers = {name: number for number, name in enumerate(truth.images)}
     names = [tile.detections.scene.name for tile in tiles]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,6 +42,23 @@ class Candidates:
         """One box per object and class, best first."""
         return self[nms(self.boxes, self.scores, iou, self.labels)] if len(self) > 1 else self
 
+    def ranked(self) -> Candidates:
+        """Best first. Ties keep their order."""
+        return self[np.argsort(-self.scores, kind="stable")]
+
+    def outranked(
+        self, same: Callable[[np.ndarray, np.ndarray], np.ndarray], by_class: bool = False
+    ) -> np.ndarray:
+        """(N,) which boxes have a better one on the same object, whether or not that is outranked itself.
+
+        This is "fast NMS". `same(i, j)` judges pairs of touching boxes, of which i ranks before j.
+        """
+        bounds = hulls(self.boxes)
+        i, j = overlapping_pairs(bounds, bounds, *([self.labels] * 2 if by_class else []))
+        before = (self.scores[i] > self.scores[j]) | ((self.scores[i] == self.scores[j]) & (i < j))
+        i, j = i[before], j[before]
+        return np.isin(np.arange(len(self)), j[same(i, j)])
+
     def trimmed(self, width: int, height: int) -> Candidates:
         """With each box cut down to the part that lies on an image of that size."""
         bounds, boxes = hulls(self.boxes), self.boxes.copy()
@@ -53,13 +70,13 @@ class Candidates:
         """So that a van is not counted as both car and truck, the weaker class scores `ceiling` at most."""
         if len(np.unique(self.labels)) < 2:
             return self
-        bounds = hulls(self.boxes)
-        i, j = overlapping_pairs(bounds, bounds)
-        rivals = (self.scores[i] > self.scores[j]) & (self.labels[i] != self.labels[j])
-        i, j = i[rivals], j[rivals]
-        same = paired_iou(self.boxes[i], self.boxes[j]) > RIVAL_IOU
-        scores = self.scores.copy()
-        scores[j[same]] = np.minimum(scores[j[same]], ceiling)
+
+        def rivals(i: np.ndarray, j: np.ndarray) -> np.ndarray:
+            same = (self.scores[i] > self.scores[j]) & (self.labels[i] != self.labels[j])
+            same[same] = paired_iou(self.boxes[i[same]], self.boxes[j[same]]) > RIVAL_IOU
+            return same
+
+        scores = np.where(self.outranked(rivals), np.minimum(self.scores, ceiling), self.scores)
         return replace(self, scores=scores)
 
 

@@ -41,6 +41,14 @@ def pack(sizes: Sequence[tuple[int, int]], canvas: tuple[int, int]) -> list[list
     return canvases
 
 
+def pack_calls(
+    sizes: Sequence[tuple[int, int]], canvas: tuple[int, int], batch: int
+) -> list[list[list[Place]]]:
+    """`pack`'s canvases, in calls of up to `batch`."""
+    canvases = pack(sizes, canvas)
+    return [canvases[start : start + batch] for start in range(0, len(canvases), batch)]
+
+
 def painted(
     images: Sequence[np.ndarray], places: Sequence[Place], canvas: tuple[int, int], fill: int
 ) -> np.ndarray:

@@ -4,28 +4,22 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from skysift.geometry import from_hulls, hulls
 from skysift.runtime.bundle import Manifest, Thresholds
 from skysift.runtime.candidates import Candidates
-from skysift.runtime.canvases import Place, pack, painted
+from skysift.runtime.canvases import Place, pack_calls, painted
 from skysift.runtime.engine import Engine
-from skysift.runtime.model import Model, Verdict
+from skysift.runtime.model import Model, Prediction
 from skysift.runtime.origin import Origin
 
 FILL = 114
 """The grey that Ultralytics pads with, in training too."""
 SEAM_IOU = 0.5
 """Two windows' boxes of a class are one object above this IoU. Within a window, the detector decides."""
-
-
-class Answer(NamedTuple):
-    found: Candidates
-    full: bool = False
-    """Whether the detector gave as many boxes as it can, so that there may be more."""
 
 
 class Detector(Protocol):
@@ -42,7 +36,7 @@ class Detector(Protocol):
     def canvas(self, width: int, height: int) -> tuple[int, int]:
         """The size that an image is padded to."""
 
-    def __call__(self, canvases: list[np.ndarray], min_score: float) -> list[Answer]:
+    def __call__(self, canvases: list[np.ndarray], min_score: float) -> list[Prediction]:
         """The final boxes on up to `batch` (H, W, 3) canvases of one size."""
 
 
@@ -68,31 +62,30 @@ class ForeignModel(Model):
         self.detector, self.tile = detector, detector.tile
         self._calls = ThreadPoolExecutor(detector.threads, "skysift-detector")
 
-    def calls(self, sizes: Sequence[tuple[int, int]]) -> list[list[list[Place]]]:
+    def _layout(self, sizes: Sequence[tuple[int, int]]) -> list[list[list[Place]]]:
         """How images of these (width, height) sizes are laid out: per call, per canvas, their places."""
         if not self.detector.fixed:
             return [[[Place(k, 0, 0)]] for k in range(len(sizes))]
-        canvases, batch = pack(sizes, self.detector.tile), self.detector.batch
-        return [canvases[start : start + batch] for start in range(0, len(canvases), batch)]
+        return pack_calls(sizes, self.detector.tile, self.detector.batch)
 
     def detect(
         self, images: Sequence[np.ndarray], min_score: float, oan: float | None = None
-    ) -> list[Verdict | None]:
+    ) -> list[Prediction | None]:
         """The boxes on each (H, W, 3) image, none of which is larger than a tile."""
-        calls = self.calls([(image.shape[1], image.shape[0]) for image in images])
-        verdicts = dict(chain(*self._calls.map(lambda call: self._call(images, call, min_score), calls)))
-        return [verdicts[k] for k in range(len(images))]
+        calls = self._layout([(image.shape[1], image.shape[0]) for image in images])
+        predictions = dict(chain(*self._calls.map(lambda call: self._call(images, call, min_score), calls)))
+        return [predictions[k] for k in range(len(images))]
 
     def _call(
         self, images: Sequence[np.ndarray], canvases: list[list[Place]], min_score: float
-    ) -> list[tuple[int, Verdict]]:
+    ) -> list[tuple[int, Prediction]]:
         height, width = images[canvases[0][0].image].shape[:2]
         size = self.detector.canvas(width, height)
         canvases = [self._centred(images, places, size) for places in canvases]
-        answers = self.detector([painted(images, places, size, FILL) for places in canvases], min_score)
+        outputs = self.detector([painted(images, places, size, FILL) for places in canvases], min_score)
         return [
-            (place.image, Verdict(self._share(answer.found, images[place.image], place), None, answer.full))
-            for places, answer in zip(canvases, answers, strict=True)
+            (place.image, output._replace(found=self._share(output.found, images[place.image], place)))
+            for places, output in zip(canvases, outputs, strict=True)
             for place in places
         ]
 

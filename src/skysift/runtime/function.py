@@ -9,7 +9,8 @@ from skysift.errors import SkysiftError
 from skysift.geometry import from_corners, from_hulls
 from skysift.nn.grids import STRIDE
 from skysift.runtime.candidates import NOTHING, Candidates
-from skysift.runtime.foreign import Answer, draft_manifest
+from skysift.runtime.foreign import draft_manifest
+from skysift.runtime.model import Prediction
 
 TILE = 1024
 SIDES = range(2 * STRIDE, 8192 + 1, STRIDE)
@@ -46,9 +47,9 @@ class Function:
     def canvas(self, width: int, height: int) -> tuple[int, int]:
         return self.tile
 
-    def __call__(self, canvases: list[np.ndarray], min_score: float) -> list[Answer]:
+    def __call__(self, canvases: list[np.ndarray], min_score: float) -> list[Prediction]:
         found = self._checked(self._function(canvases[0]))
-        return [Answer(found[found.scores >= min_score])]
+        return [Prediction(found[found.scores >= min_score])]
 
     def _checked(self, result: Any) -> Candidates:
         parts = result if isinstance(result, tuple) else (result,)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from skysift.errors import SkysiftError, suggestion
+from skysift.datasets.synonyms import class_hint
+from skysift.errors import SkysiftError
 from skysift.geometry import nms
 from skysift.nn.grids import SCOUT_CELL, SCOUT_SHRINK, STRIDE
 from skysift.runtime.bundle import Manifest
@@ -24,14 +25,17 @@ RIVAL_SHARE = 0.5
 to be reported and enough to count toward AP."""
 
 
-class Verdict(NamedTuple):
+class Prediction(NamedTuple):
     """What the whole detector made of one image."""
 
     found: Candidates
-    objectness: np.ndarray | None
+    objectness: np.ndarray | None = None
     """OAN's (rows, columns) scores, where the model has such a head."""
     full: bool = False
-    """Whether the detector reached its limit of boxes."""
+    """Whether the detector gave as many boxes as it can, so that there may be more."""
+
+
+Verdict = Prediction
 
 
 class Model:
@@ -45,6 +49,8 @@ class Model:
     """The lengths that regions are best grown to, for a model that runs windows of one shape together."""
     readers: int | None = None
     """How many threads should feed it, where that is more than the cores."""
+    notes: tuple[str, ...] = ()
+    """Choices made in loading it, which every scan reports."""
 
     def __init__(self, manifest: Manifest, engine: Engine, origin: Origin | None = None) -> None:
         self.manifest, self.engine, self.origin = manifest, engine, origin
@@ -72,7 +78,7 @@ class Model:
         }
         for name in names or [""]:
             if plain(name) not in known:
-                hint = suggestion(name, self.classes)
+                hint = class_hint(name, self.classes)
                 raise SkysiftError(f"unknown class {name!r}{hint}; the model has {', '.join(self.classes)}")
         return np.unique([known.get(name, known[plain(name)]) for name in names])
 
@@ -94,7 +100,7 @@ class Model:
 
     def detect(
         self, images: Sequence[np.ndarray], min_score: float, oan: float | None = None
-    ) -> list[Verdict | None]:
+    ) -> list[Prediction | None]:
         """The boxes on each (H, W, 3) image; None where no cell exceeds `oan`, so only the trunk ran."""
         by_shape = defaultdict(list)
         for k in sorted(range(len(images)), key=lambda k: -images[k].size):
@@ -120,10 +126,12 @@ class Model:
         """Where the model learnt the visible parts of cut objects, without what reaches off the image."""
         return found.trimmed(width, height) if self.manifest.trims else found
 
-    def _detect(self, images: list[np.ndarray], min_score: float, oan: float | None) -> list[Verdict | None]:
+    def _detect(
+        self, images: list[np.ndarray], min_score: float, oan: float | None
+    ) -> list[Prediction | None]:
         objectness, maps = self.engine.trunk(np.stack([padded(image, STRIDE) for image in images]))
         active = [k for k, cells in enumerate(objectness) if oan is None or cells.max() > oan]
-        results: list[Verdict | None] = [None] * len(images)
+        results: list[Prediction | None] = [None] * len(images)
         if active:
             if len(active) < len(images):
                 maps = [level[active] for level in maps]
@@ -133,7 +141,7 @@ class Model:
                 kept = nms(boxes, scores, self.manifest.nms, owners * len(self.classes) + labels)
                 found, owners = found[kept], owners[kept]
             for row, k in enumerate(active):
-                results[k] = Verdict(found[(owners == row) & (found.scores >= min_score)], objectness[k])
+                results[k] = Prediction(found[(owners == row) & (found.scores >= min_score)], objectness[k])
         return results
 
 

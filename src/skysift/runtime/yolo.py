@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from skysift.errors import SkysiftError
-from skysift.geometry import from_hulls, hulls, overlapping_pairs
+from skysift.geometry import from_hulls
 from skysift.nn.grids import STRIDE
 from skysift.runtime.candidates import Candidates
-from skysift.runtime.foreign import Answer, draft_manifest
+from skysift.runtime.foreign import draft_manifest
+from skysift.runtime.model import Prediction
 from skysift.runtime.onnx_engine import cpu_workers, open_session
 
 MIN_SCORE = 0.25
@@ -78,7 +79,7 @@ class Yolo:
         across, down = (max(side + -side % self._stride, SMALLEST * self._listed) for side in (width, height))
         return across, down
 
-    def __call__(self, canvases: list[np.ndarray], min_score: float) -> list[Answer]:
+    def __call__(self, canvases: list[np.ndarray], min_score: float) -> list[Prediction]:
         images = np.zeros((self.batch, 3, *canvases[0].shape[:2]), self._type)
         for image, canvas in zip(images, canvases, strict=False):
             np.divide(canvas.transpose(2, 0, 1), np.float32(255), out=image)
@@ -104,32 +105,29 @@ class Yolo:
                 return self._listed
         raise self._refusal(f"its output of shape {tuple(shape)} is not that of a YOLO with its classes")
 
-    def _from_list(self, rows: np.ndarray, min_score: float) -> Answer:
+    def _from_list(self, rows: np.ndarray, min_score: float) -> Prediction:
         kept = rows[rows[:, 4] >= min_score].astype(np.float64)
         boxes = from_hulls(kept[:, :4]) if self.upright else kept[:, [0, 1, 2, 3, 6]]
         if not np.isin(kept[:, 5], range(len(self._labels))).all():
             raise self._refusal("it gives classes that its metadata does not name")
         found = Candidates(boxes, kept[:, 4].astype(np.float32), self._labels[kept[:, 5].astype(int)])
-        return Answer(found, len(kept) == len(rows) > 0)
+        return Prediction(found, full=len(kept) == len(rows) > 0)
 
-    def _from_raw(self, channels: np.ndarray, min_score: float) -> Answer:
+    def _from_raw(self, channels: np.ndarray, min_score: float) -> Prediction:
         classes = slice(4, 4 + len(self._labels))
         kept = channels[:, channels[classes].max(0) >= min_score].T
         boxes = np.c_[kept[:, :4], np.zeros(len(kept)) if self.upright else kept[:, -1]].astype(np.float64)
         found = Candidates(boxes, kept[:, classes].max(1), self._labels[kept[:, classes].argmax(1)])
-        return Answer(found.suppressed(NMS_IOU) if self.upright else _unrivalled(found))
+        return Prediction(found.suppressed(NMS_IOU) if self.upright else _fast_nms(found))
 
     def _refusal(self, reason: str) -> SkysiftError:
         return SkysiftError(f"cannot use {self._path}: {reason}")
 
 
-def _unrivalled(found: Candidates) -> Candidates:
+def _fast_nms(found: Candidates) -> Candidates:
     """Ultralytics' NMS for oriented boxes: any better box of a class removes its like, kept or not."""
-    found = found[np.argsort(-found.scores, kind="stable")]
-    bounds = hulls(found.boxes)
-    i, j = overlapping_pairs(bounds, bounds, found.labels, found.labels)
-    i, j = i[i < j], j[i < j]
-    return found[~np.isin(np.arange(len(found)), j[_prob_iou(found.boxes[i], found.boxes[j]) > NMS_IOU])]
+    beaten = found.outranked(lambda i, j: _prob_iou(found.boxes[i], found.boxes[j]) > NMS_IOU, by_class=True)
+    return found[~beaten].ranked()
 
 
 def _prob_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:

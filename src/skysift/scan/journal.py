@@ -20,10 +20,10 @@ import numpy as np
 
 from skysift.errors import SkysiftError
 from skysift.runtime.candidates import Candidates
-from skysift.scan.gates import Crew, Job
+from skysift.scan.coordinator import Executor
 from skysift.scan.identity import digest
-from skysift.scan.inference import Look
-from skysift.scan.tasks import Answer, Halt, Task
+from skysift.scan.inference import WindowResult
+from skysift.scan.tasks import Halt, Job, Task, TaskResult
 from skysift.scan.windows import Window, as_array
 
 FORMAT = 1
@@ -44,7 +44,7 @@ class Journal:
         self.reused = 0
         """How many tasks were answered from the file."""
         self._lock, self._started = Lock(), time.monotonic()
-        self._unwritten: list[tuple[str, Task, Answer]] = []
+        self._unwritten: list[tuple[str, Task, TaskResult]] = []
         self._file: BinaryIO | None = None
         self._offsets: dict[bytes, int] = {}
         self._closed = False
@@ -74,12 +74,12 @@ class Journal:
             with suppress(OSError):  # Another run has removed it, or on Windows still reads it.
                 self.path.unlink()
 
-    def around(self, crew: Crew | None, scene: str) -> Crew:
-        """`crew`, spared the recorded tasks of the scene with this digest."""
-        perform, threads = crew or Crew(Job.perform)
+    def around(self, executor: Executor | None, scene: str) -> Executor:
+        """`executor`, spared the recorded tasks of the scene with this digest."""
+        perform, threads = executor or Executor()
 
-        def recalled(job: Job, task: Task) -> Answer:
-            view = f"{scene} {job.view} {job.looker.scene}"
+        def recalled(job: Job, task: Task) -> TaskResult:
+            view = f"{scene} {job.number} {job.view.extent}"
             if (answer := self._recall(view, task)) is None:
                 answer = perform(job, task)
                 with self._lock:
@@ -87,7 +87,7 @@ class Journal:
                     self._write()
             return answer
 
-        return Crew(recalled, threads)
+        return Executor(recalled, threads)
 
     def _index(self, file: BinaryIO) -> None:
         first = file.readline(len(HEADER) + 8)
@@ -109,7 +109,7 @@ class Journal:
     def _key(self, view: str, task: Task) -> bytes:
         return digest(self._run(), view, as_array(task.windows).tolist(), task[1:]).encode()
 
-    def _recall(self, view: str, task: Task) -> Answer | None:
+    def _recall(self, view: str, task: Task) -> TaskResult | None:
         if not self._offsets:
             return None
         with self._lock:
@@ -144,36 +144,36 @@ class Journal:
         self._file, self._closed = None, True
 
 
-def pack(answer: Answer) -> bytes:
-    """An .npz file, with all looks' rows in each array."""
-    looks = answer.looks
-    found = Candidates.join(look.found for look in looks)
-    heats = [np.zeros((0, 0), np.float32) if look.heat is None else look.heat for look in looks]
-    sizes = [(len(look.found), *heat.shape) for look, heat in zip(looks, heats, strict=True)]
+def pack(answer: TaskResult) -> bytes:
+    """An .npz file, with all results' rows in each array."""
+    results = answer.results
+    found = Candidates.join(result.found for result in results)
+    heats = [np.zeros((0, 0), np.float32) if result.heat is None else result.heat for result in results]
+    sizes = [(len(result.found), *heat.shape) for result, heat in zip(results, heats, strict=True)]
     buffer = io.BytesIO()
     np.savez_compressed(
         buffer,
-        windows=as_array([look.window for look in looks]),
+        windows=as_array([result.window for result in results]),
         sizes=np.array(sizes, np.int64).reshape(-1, 3),
         boxes=found.boxes,
         scores=found.scores,
         labels=found.labels,
         heat=np.concatenate([np.zeros(0, np.float32), *(heat.ravel() for heat in heats)]),
-        interest=np.zeros(0) if answer.interest is None else answer.interest,
+        interest=np.zeros(0) if answer.heat is None else answer.heat,
     )
     return buffer.getvalue()
 
 
-def unpack(packed: bytes) -> Answer:
+def unpack(packed: bytes) -> TaskResult:
     with np.load(io.BytesIO(packed), allow_pickle=False) as file:
         arrays = dict(file)
     found = Candidates(arrays["boxes"], arrays["scores"], arrays["labels"])
-    looks, row, cell = [], 0, 0
+    results, row, cell = [], 0, 0
     for window, (count, height, width) in zip(arrays["windows"].tolist(), arrays["sizes"], strict=True):
         heat = arrays["heat"][cell : cell + height * width].reshape(height, width)
-        looks.append(Look(Window(*window), found[row : row + count], heat if heat.size else None))
+        results.append(WindowResult(Window(*window), found[row : row + count], heat if heat.size else None))
         row, cell = row + count, cell + heat.size
-    return Answer(looks, arrays["interest"] if arrays["interest"].size else None)
+    return TaskResult(results, arrays["interest"] if arrays["interest"].size else None)
 
 
 def _line(key: bytes, packed: bytes) -> bytes:

@@ -14,11 +14,13 @@ from skysift.geometry import from_corners, from_headed_corners, hulls, normalize
 from skysift.imagery import Raster
 from skysift.runtime.candidates import Candidates
 from skysift.runtime.model import Model
-from skysift.scan.gates import Crew, Job, Progress, every_tile, scouted
-from skysift.scan.inference import Look, Looker
+from skysift.scan.audit import is_new
+from skysift.scan.coordinator import Coordinator, Executor, Progress
+from skysift.scan.gates import every_tile, scouted
+from skysift.scan.inference import ScanView, WindowResult
 from skysift.scan.resolution import MAX_WHOLE, choose_sizing
-from skysift.scan.rounding import grown
-from skysift.scan.stitch import objects
+from skysift.scan.stitch import stitch
+from skysift.scan.tasks import Job
 from skysift.scan.windows import Window, around, as_array, coverage, covered_share
 
 if TYPE_CHECKING:
@@ -34,7 +36,9 @@ class Pass(NamedTuple):
     """What the scan of one view gave, in that view's pixels."""
 
     found: Candidates
-    scene: Window
+    audited: np.ndarray
+    """(N,) which boxes were found only thanks to the audit."""
+    extent: Window
     windows: list[Window]
     audit: Audit
     heat: np.ndarray
@@ -77,9 +81,9 @@ class Scanner:
         sizing, labels = choose_sizing(raster, self.model.manifest), self.model.labels_of(self.classes)
         jobs = []
         for k, scale in enumerate(self.scales):
-            looker = Looker(sizing.view(raster, scale), self.model, labels, self.floor)
-            inside = area and area.scaled(*(1 / _ratio(raster, looker.scene)))
-            jobs.append(Job(looker, inside, k, sizing.fitted and scale <= MAX_WHOLE))
+            view = ScanView(sizing.view(raster, scale), self.model, labels, self.floor)
+            inside = area and area.scaled(*(1 / _ratio(raster, view.extent)))
+            jobs.append(Job(view, inside, k, sizing.fitted and scale <= MAX_WHOLE))
         return jobs, sizing.notes
 
     def scan(
@@ -89,7 +93,8 @@ class Scanner:
         progress: Progress = lambda *_: None,
         bands: Sequence[int] | None = None,
         keep: Callable[[], Detections] | None = None,
-        crew: Crew | None = None,
+        executor: Executor | None = None,
+        crew: Executor | None = None,
     ) -> Detections:
         """The objects in `raster`, or only those whose centres lie in `area`. `bands` is for the record.
 
@@ -102,65 +107,74 @@ class Scanner:
             gate, notes = "off", (*notes, "This model has no scout yet: skysift calibrate fits one.")
         passes = []
         for job in jobs:
-            kept = keep and cache(partial(_cells_under, keep, raster, job.looker.scene))
-            passes.append(self._pass(replace(job, progress=progress, keep=kept, crew=crew), gate))
+            kept = keep and cache(partial(_cells_under, keep, raster, job.view.extent))
+            passes.append(
+                self._pass(
+                    Coordinator(replace(job, keep=kept), executor or crew or Executor(), progress), gate
+                )
+            )
 
-        found = passes[0].found if len(passes) == 1 else self._pooled(passes)
-        found = self.model.settled(found, self.floor)
-        found = found[np.argsort(-found.scores, kind="stable")]
+        pooled = self._in_first_view(passes)
+        found = pooled if len(passes) == 1 else pooled.suppressed(manifest.nms)
+        found = self.model.settled(found, self.floor).ranked()
+        audited = np.concatenate([p.audited for p in passes])
+        audited = is_new(found, pooled[~audited]) if audited.any() else np.zeros(len(found), bool)
         boxes, sheared = found.boxes if manifest.headed else normalize(found.boxes), None
-        if jobs[0].looker.raster is not raster:
-            sheared = to_corners(boxes) * _ratio(raster, passes[0].scene)
+        if jobs[0].view.raster is not raster:
+            sheared = to_corners(boxes) * _ratio(raster, passes[0].extent)
             boxes = self._boxes(sheared)
-        labels = jobs[0].looker.labels
+        labels = jobs[0].view.labels
         classes, rows = tuple(manifest.classes[k] for k in labels), np.searchsorted(labels, found.labels)
         result = Detections(
             boxes, found.scores, rows, classes, raster.scene, sheared=sheared, headed=manifest.headed
-        )
-        windows = np.concatenate([as_array(p.windows) * np.tile(_ratio(raster, p.scene), 2) for p in passes])
+        ).with_columns(audit=audited)
+        windows = np.concatenate([as_array(p.windows) * np.tile(_ratio(raster, p.extent), 2) for p in passes])
         if area is not None:
             result = result[area.contains(boxes[:, :2])]
             if not len(windows):
                 notes += ("The area of interest covers none of the image's data.",)
-        total = sum(p.scene.area for p in passes)
+        total = sum(p.extent.area for p in passes)
         report = ScanReport(
             gate,
             time.perf_counter() - started,
-            sum(covered_share(p.windows, p.scene) * (p.scene.area / total) for p in passes),
+            sum(covered_share(p.windows, p.extent) * (p.extent.area / total) for p in passes),
             windows.round().astype(np.int64),
             Audit(*map(sum, zip(*(astuple(p.audit) for p in passes), strict=True))),
-            (*raster.notes, *notes),
+            (*self.model.notes, *raster.notes, *notes),
             tuple(bands) if bands else None,
             {} if area is None else area.counts(result.boxes[:, :2], result.labels, classes),
             passes[0].heat,
         )
         return replace(result, report=report)
 
-    def _pass(self, job: Job, gate: str) -> Pass:
-        manifest, scene = self.model.manifest, job.looker.scene
+    def _pass(self, coordinator: Coordinator, gate: str) -> Pass:
+        """Gate one view, and join its windows' boxes."""
+        job, oan = coordinator.job, self.model.manifest.thresholds.oan if gate == "oan" else None
+        policy, extent = job.view.policy, job.view.extent
         # On a single tile the scout and its audit would cost about as much as they could save.
-        if gate == "scout" and len(job.tiles()) > 1:
-            looks, audit, heat = scouted(job)
-        else:
-            looks, audit, heat = every_tile(job, manifest.thresholds.oan if gate == "oan" else None)
-        windows = [look.window for look in looks]
+        gated = (
+            scouted(coordinator) if gate == "scout" and len(job.tiles()) > 1 else every_tile(coordinator, oan)
+        )
+        results = gated.passed + gated.audited
+        windows = [result.window for result in results]
 
-        def look_again(requests: list[tuple[Window, int]]) -> list[Look]:
-            requests = [(grown(w, self.model.sides if k == 1 else (), scene), k) for w, k in requests]
+        def redetect(requests: list[tuple[Window, int]]) -> list[WindowResult]:
+            requests = [(policy.grown(w, extent) if k == 1 else w, k) for w, k in requests]
             windows.extend(window for window, _ in requests)
-            return job.look_again(requests)
+            return coordinator.detect_reduced("Stitching", requests)
 
-        found = self.model.trimmed(objects(looks, job.looker, look_again), scene.width, scene.height)
-        return Pass(found, scene, windows, audit, heat)
+        whole = stitch(results, extent, redetect, policy.largest)
+        found = self.model.trimmed(policy.distinct(whole.found, whole.sources), extent.width, extent.height)
+        return Pass(found, gated.thanks_to_audit(found), extent, windows, gated.audit, gated.heat)
 
-    def _pooled(self, passes: Sequence[Pass]) -> Candidates:
-        """One box per object, in the first view's pixels."""
+    def _in_first_view(self, passes: Sequence[Pass]) -> Candidates:
+        """All their boxes, in the first view's pixels."""
         first, *others = passes
         moved = [
-            replace(p.found, boxes=self._boxes(to_corners(p.found.boxes) * _ratio(first.scene, p.scene)))
+            replace(p.found, boxes=self._boxes(to_corners(p.found.boxes) * _ratio(first.extent, p.extent)))
             for p in others
         ]
-        return Candidates.join([first.found, *moved]).suppressed(self.model.manifest.nms)
+        return Candidates.join([first.found, *moved])
 
     def _boxes(self, corners: np.ndarray) -> np.ndarray:
         return from_headed_corners(corners) if self.model.manifest.headed else from_corners(corners)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from skysift.scan.windows import LATTICE, Window
+from skysift.scan.windows import CELL, Window
 
 MARGIN = 32
 """Context added around active cells, in pixels."""
@@ -15,13 +15,13 @@ activations outgrow the cache and the memory budget."""
 CALL_COST = 12
 """What one more call of the network costs, in cells of area."""
 CUT_COST = 16
-"""What cutting between two active cells costs, for the second look that a cut object may need."""
+"""What cutting between two active cells costs, for the further window that a cut object may need."""
 
-_RIM = 2 * MARGIN // LATTICE
+_RIM = 2 * MARGIN // CELL
 _Cells = tuple[int, int, int, int]
 
 
-def plan(active: np.ndarray, block: Window, scene: Window, side: int = MAX_SIDE) -> list[Window]:
+def plan(active: np.ndarray, block: Window, extent: Window, side: int = MAX_SIDE) -> list[Window]:
     """Windows that hold every True cell of `active`, which is laid over `block`, with its margin.
 
     None is longer than `side`, but for the wider margins.
@@ -35,8 +35,8 @@ def plan(active: np.ndarray, block: Window, scene: Window, side: int = MAX_SIDE)
         rows, columns = slice(y0 + 1, y1 + 1), slice(x0 + 1, x1 + 1)
         sides = beyond[rows, x0], beyond[y0, columns], beyond[rows, x1 + 1], beyond[y1 + 1, columns]
         margins = np.array([MAX_MARGIN if edge.any() else MARGIN for edge in sides]) * (-1, -1, 1, 1)
-        bounds = np.array([block.x0, block.y0] * 2) + LATTICE * np.array([x0, y0, x1, y1]) + margins
-        regions.append(Window(*bounds.tolist()).grown(0, scene))
+        bounds = np.array([block.x0, block.y0] * 2) + CELL * np.array([x0, y0, x1, y1]) + margins
+        regions.append(Window(*bounds.tolist()).grown(0, extent))
     return regions
 
 
@@ -44,7 +44,7 @@ def _cover(active: np.ndarray, x: int, y: int, side: int) -> tuple[float, list[_
     """The cheaper of one rectangle around the active cells, and covering each side of their best cut."""
     left, top, width, height = cv2.boundingRect(active.view(np.uint8))
     active, x, y = active[top : top + height, left : left + width], x + left, y + top
-    fits = (max(width, height) + _RIM) * LATTICE <= side
+    fits = (max(width, height) + _RIM) * CELL <= side
     whole = float(_cost(width, height, side)) if fits else np.inf
     if whole > 1.1 * _needed(active) + 2 * CALL_COST:
         (cost_across, row), (cost_down, column) = _best_cut(active, side), _best_cut(active.T, side)
@@ -69,7 +69,7 @@ def _joined(rectangles: np.ndarray, side: int) -> list[_Cells]:
         starts, ends = np.minimum(low[:, None], low), np.maximum(high[:, None], high)
         costs, sides = _cost(high[:, 0] - low[:, 0], high[:, 1] - low[:, 1], side), ends - starts
         savings = costs[:, None] + costs - _cost(sides[..., 0], sides[..., 1], side)
-        savings[(sides.max(2) + _RIM) * LATTICE > side] = 0
+        savings[(sides.max(2) + _RIM) * CELL > side] = 0
         i, j = divmod(int(np.triu(savings, 1).argmax()), len(costs))
         if i == j:
             break
@@ -80,7 +80,7 @@ def _joined(rectangles: np.ndarray, side: int) -> list[_Cells]:
 
 def _cost(width: np.ndarray | int, height: np.ndarray | int, side: int) -> np.ndarray:
     """Area with margins, plus the calls and the further margins that an oversized rectangle will need."""
-    across, down = (-(-cells // (side // LATTICE - _RIM)) for cells in (width, height))
+    across, down = (-(-cells // (side // CELL - _RIM)) for cells in (width, height))
     return np.asarray((width + across * _RIM) * (height + down * _RIM) + across * down * CALL_COST)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from skysift.scan.windows import LATTICE, Window, enclosing
+from skysift.scan.windows import CELL, Window, enclosing
 
 
 def rounded(windows: Sequence[Window], sides: Sequence[int], within: Window) -> list[Window]:
@@ -20,14 +20,14 @@ def rounded(windows: Sequence[Window], sides: Sequence[int], within: Window) -> 
 
 
 def grown(window: Window, sides: Sequence[int], within: Window) -> Window:
-    """About its middle, and on the lattice. A length beyond the longest of `sides` stays."""
+    """About its middle, by whole cells. A length beyond the longest of `sides` stays."""
 
     def span(start: int, end: int, low: int, high: int) -> tuple[int, int]:
         side = next((side for side in sides if side >= end - start), None)
         if side is None:
             return start, end
-        start -= (side - (end - start)) // (2 * LATTICE) * LATTICE
-        start = max(min(start, high + -high % LATTICE - side), low)
+        start -= (side - (end - start)) // (2 * CELL) * CELL
+        start = max(min(start, high + -high % CELL - side), low)
         return start, min(start + side, high)
 
     x0, x1 = span(window.x0, window.x1, within.x0, within.x1)

@@ -12,9 +12,10 @@ from skysift.nn.grids import SCOUT_CELL
 TILE = 1024
 OVERLAP = 200
 BLOCK = 2048
-LATTICE = SCOUT_CELL
+CELL = SCOUT_CELL
 """Every window starts on a multiple of this. A network's output shifts with its input only by whole
-strides, so on the lattice an object gets nearly the same box and score from any window that holds it."""
+strides, so on this grid an object gets nearly the same box and score from any window that holds it."""
+LATTICE = CELL
 
 
 class Window(NamedTuple):
@@ -43,9 +44,9 @@ class Window(NamedTuple):
             min(self.y1 + margin, within.y1),
         )
 
-    def core(self, margin: int, scene: "Window") -> "Window":
+    def core(self, margin: int, extent: "Window") -> "Window":
         """Without a margin along its inner edges: those that are not the scene's."""
-        steps = zip(self, scene, (margin, margin, -margin, -margin), strict=True)
+        steps = zip(self, extent, (margin, margin, -margin, -margin), strict=True)
         return Window(*(edge if edge == outer else edge + step for edge, outer, step in steps))
 
     def slices(self, outer: "Window", cell: int = 1) -> tuple[slice, slice]:
@@ -57,8 +58,8 @@ class Window(NamedTuple):
 
 
 def around(bounds: Sequence[float], within: Window) -> Window:
-    """The smallest window on the lattice that holds x0, y0, x1, y1, as far as `within` allows."""
-    x0, y0, x1, y1 = (int(v // LATTICE) * LATTICE for v in (bounds[0], bounds[1], -bounds[2], -bounds[3]))
+    """The smallest window of whole cells that holds x0, y0, x1, y1, as far as `within` allows."""
+    x0, y0, x1, y1 = (int(v // CELL) * CELL for v in (bounds[0], bounds[1], -bounds[2], -bounds[3]))
     return Window(x0, y0, -x1, -y1).grown(0, within)
 
 
@@ -67,29 +68,29 @@ def enclosing(windows: Sequence[Window]) -> Window:
     return Window(min(x0), min(y0), max(x1), max(y1))
 
 
-def tiles(scene: Window) -> list[Window]:
-    """DOTA's grid of 1024 px tiles with an overlap of 200, each start moved back onto the lattice."""
+def tiles(extent: Window) -> list[Window]:
+    """DOTA's grid of 1024 px tiles with an overlap of 200, each start moved back to a whole cell."""
 
     def spans(length: int) -> list[tuple[int, int]]:
-        *starts, last = sorted({start - start % LATTICE for start in window_starts(length, TILE, OVERLAP)})
+        *starts, last = sorted({start - start % CELL for start in window_starts(length, TILE, OVERLAP)})
         return [*((start, start + TILE) for start in starts), (last, length)]
 
-    return [Window(x0, y0, x1, y1) for y0, y1 in spans(scene.height) for x0, x1 in spans(scene.width)]
+    return [Window(x0, y0, x1, y1) for y0, y1 in spans(extent.height) for x0, x1 in spans(extent.width)]
 
 
-def tiles_of(size: tuple[int, int], scene: Window) -> list[Window]:
-    """A grid of tiles no larger than `size`, whose sides are on the lattice, and which overlap by a fifth."""
+def tiles_of(size: tuple[int, int], extent: Window) -> list[Window]:
+    """A grid of tiles no larger than `size`, whose sides are whole cells, and which overlap by a fifth."""
 
     def spans(start: int, end: int, side: int) -> list[tuple[int, int]]:
-        overlap = min(max(min(side // 5, OVERLAP) // LATTICE, 1) * LATTICE, side - LATTICE)
-        last = start - min(start + side - end, 0) // LATTICE * LATTICE
+        overlap = min(max(min(side // 5, OVERLAP) // CELL, 1) * CELL, side - CELL)
+        last = start - min(start + side - end, 0) // CELL * CELL
         return [(k, min(k + side, end)) for k in [*range(start, last, side - overlap), last]]
 
-    rows, columns = spans(scene.y0, scene.y1, size[1]), spans(scene.x0, scene.x1, size[0])
+    rows, columns = spans(extent.y0, extent.y1, size[1]), spans(extent.x0, extent.x1, size[0])
     return [Window(x0, y0, x1, y1) for y0, y1 in rows for x0, x1 in columns]
 
 
-def blocks(scene: Window) -> list[Window]:
+def blocks(extent: Window) -> list[Window]:
     """The fixed units of work, row by row. They depend on the scene's size alone."""
 
     def spans(length: int) -> list[tuple[int, int]]:
@@ -98,21 +99,21 @@ def blocks(scene: Window) -> list[Window]:
             starts.pop()  # A sliver joins its neighbour, which saves a seam.
         return list(pairwise([*starts, length]))
 
-    return [Window(x0, y0, x1, y1) for y0, y1 in spans(scene.height) for x0, x1 in spans(scene.width)]
+    return [Window(x0, y0, x1, y1) for y0, y1 in spans(extent.height) for x0, x1 in spans(extent.width)]
 
 
 def coverage(windows: Iterable[Window], outer: Window) -> np.ndarray:
-    """Which lattice cells of `outer` the windows touch."""
-    rows, columns = outer.slices(outer, LATTICE)
+    """Which cells of `outer` the windows touch."""
+    rows, columns = outer.slices(outer, CELL)
     covered = np.zeros((rows.stop, columns.stop), bool)
     for window in windows:
-        covered[window.slices(outer, LATTICE)] = True
+        covered[window.slices(outer, CELL)] = True
     return covered
 
 
-def covered_share(windows: Iterable[Window], scene: Window) -> float:
-    heights, widths = (np.diff([*range(0, side, LATTICE), side]) for side in (scene.height, scene.width))
-    return float(np.einsum("i,ij,j", heights, coverage(windows, scene), widths) / scene.area)
+def covered_share(windows: Iterable[Window], extent: Window) -> float:
+    heights, widths = (np.diff([*range(0, side, CELL), side]) for side in (extent.height, extent.width))
+    return float(np.einsum("i,ij,j", heights, coverage(windows, extent), widths) / extent.area)
 
 
 def as_array(windows: Sequence[Window]) -> np.ndarray:

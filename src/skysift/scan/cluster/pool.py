@@ -18,9 +18,9 @@ from skysift.runtime.parcel import Parcel
 from skysift.scan import identity
 from skysift.scan.cluster.connection import connected, one_line
 from skysift.scan.cluster.worker import Order, Worker
-from skysift.scan.gates import Crew, Job
+from skysift.scan.coordinator import Executor
 from skysift.scan.pipeline import Scanner
-from skysift.scan.tasks import Answer, Halt, Task
+from skysift.scan.tasks import Halt, Job, Task, TaskResult
 
 CPU_CORES, GPU_CORES = 4, 8
 """The most cores that one worker takes. Its threads share a model, decoded pixels and Python's one lock."""
@@ -29,7 +29,7 @@ PATIENCE = 120
 _LOST = (RayActorError, OutOfMemoryError)
 
 
-class Share(NamedTuple):
+class Reservation(NamedTuple):
     """What one worker reserves."""
 
     cores: int
@@ -44,15 +44,15 @@ class Share(NamedTuple):
 @dataclass(eq=False)
 class Member:
     actor: Any
-    share: Share
+    reservation: Reservation
     busy: int = 0
 
     @property
     def load(self) -> float:
-        return self.busy / self.share.slots
+        return self.busy / self.reservation.slots
 
 
-def shares(nodes: Sequence[Mapping[str, float]], device: str) -> list[Share]:
+def reservations(nodes: Sequence[Mapping[str, float]], device: str) -> list[Reservation]:
     """A worker for each GPU; without any, or for a CPU, workers that divide each machine's cores evenly."""
     gpus = device != on_cpu(device) and any(node.get("GPU", 0) >= 1 for node in nodes)
     if device == "cuda" and not gpus:
@@ -61,7 +61,7 @@ def shares(nodes: Sequence[Mapping[str, float]], device: str) -> list[Share]:
     for node in nodes:
         cores = int(node.get("CPU", 0))
         count = min(int(node.get("GPU", 0)), cores) if gpus else -(-cores // CPU_CORES)
-        found += [Share(min((cores + k) // count, GPU_CORES), int(gpus)) for k in range(count)]
+        found += [Reservation(min((cores + k) // count, GPU_CORES), int(gpus)) for k in range(count)]
     if not found:
         raise SkysiftError("the cluster has no machine with a CPU to offer")
     return found
@@ -81,14 +81,16 @@ def cluster(address: str, scanner: Scanner, device: str) -> Iterator["Pool"]:
 
 class Pool:
     def __init__(self, scanner: Scanner, parcel: Parcel, device: str) -> None:
-        self._shares = shares([node["Resources"] for node in ray.nodes() if node["Alive"]], device)
-        self.slots = sum(share.slots for share in self._shares)
+        self._reservations = reservations(
+            [node["Resources"] for node in ray.nodes() if node["Alive"]], device
+        )
+        self.slots = sum(reservation.slots for reservation in self._reservations)
         self.engine: str | None = None
         """The name of what runs the model on the workers."""
         self.lost = 0
         """How many workers have died at work."""
         settings = {f.name: getattr(scanner, f.name) for f in fields(scanner) if f.name != "model"}
-        self._setup = ray.put(parcel), settings, device if self._shares[0].gpus else on_cpu(device)
+        self._setup = ray.put(parcel), settings, device if self._reservations[0].gpus else on_cpu(device)
         self._actor: Any = ray.remote(Worker)
         self._scenes = itertools.count()
         self._changed = Condition()
@@ -100,8 +102,8 @@ class Pool:
     def start(self) -> None:
         """Returns once one worker is ready. The others join as the cluster finds room for them."""
         with self._changed:
-            for share in self._shares:
-                self._enlist(share)
+            for reservation in self._reservations:
+                self._enlist(reservation)
             self._await_any()
 
     def close(self) -> None:
@@ -114,19 +116,19 @@ class Pool:
             self._changed.wait_for(lambda: not any(member.busy for member in self._members), PATIENCE)
 
     @contextmanager
-    def crew(self, order: Order, together: bool) -> Iterator[Crew]:
+    def executor(self, order: Order, together: bool) -> Iterator[Executor]:
         """Performs one scene's tasks. If `together`, on one worker, so that it is decoded once."""
         with self._changed:
             self._await_any()
             scene, reference = next(self._scenes), [ray.put(order)]
         used: set[Member] = set()
 
-        def perform(job: Job, task: Task) -> Answer:
+        def perform(job: Job, task: Task) -> TaskResult:
             # One machine may take several workers with it, each of which is missed only when it is tried.
-            for _ in range(len(self._shares) + 2):
+            for _ in range(len(self._reservations) + 2):
                 with self._taken(used, together) as member:
                     try:
-                        return ray.get(member.actor.perform.remote(scene, reference, job.view, task))
+                        return ray.get(member.actor.perform.remote(scene, reference, job.number, task))
                     except RayTaskError as error:
                         kind = SkysiftError if isinstance(error.cause, SkysiftError) else Halt
                         raise kind(_explained(error)) from error
@@ -138,11 +140,13 @@ class Pool:
             raise Halt(f"the cluster's workers keep dying: {cause}")
 
         try:
-            yield Crew(perform, self.slots)
+            yield Executor(perform, self.slots)
         finally:
             with self._changed:
                 for member in used.intersection(self._ready) if not self._failure else ():
                     member.actor.release.remote(scene)
+
+    crew = executor
 
     @contextmanager
     def _taken(self, used: set[Member], together: bool) -> Iterator[Member]:
@@ -170,11 +174,15 @@ class Pool:
         if self._failure:
             raise Halt(self._failure)
 
-    def _enlist(self, share: Share) -> None:
-        options = {"num_cpus": share.cores, "num_gpus": share.gpus, "max_concurrency": share.slots}
-        member = Member(self._actor.options(**options).remote(), share)
+    def _enlist(self, reservation: Reservation) -> None:
+        options = {
+            "num_cpus": reservation.cores,
+            "num_gpus": reservation.gpus,
+            "max_concurrency": reservation.slots,
+        }
+        member = Member(self._actor.options(**options).remote(), reservation)
         self._members.append(member)
-        started = member.actor.start.remote(*self._setup, share.cores, identity.of_code())
+        started = member.actor.start.remote(*self._setup, reservation.cores, identity.of_code())
         started.future().add_done_callback(partial(self._started, member))
 
     def _started(self, member: Member, outcome: Future[str]) -> None:
@@ -201,7 +209,7 @@ class Pool:
                 self._gone.add(member)
                 self.lost += 1
                 ray.kill(member.actor)
-                self._enlist(member.share)
+                self._enlist(member.reservation)
 
 
 def _explained(error: RayTaskError) -> str:

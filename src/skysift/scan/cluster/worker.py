@@ -16,9 +16,8 @@ from skysift.imagery import open_raster
 from skysift.imagery.inputs import shown
 from skysift.runtime.parcel import Parcel
 from skysift.scan import identity
-from skysift.scan.gates import Job
 from skysift.scan.pipeline import Scanner
-from skysift.scan.tasks import Answer, Task
+from skysift.scan.tasks import Job, Task, TaskResult
 
 
 class Order(NamedTuple):
@@ -48,12 +47,12 @@ class Worker:
         self._scanner = Scanner(parcel.load(device), **settings)
         return type(self._scanner.model.engine).__name__
 
-    def perform(self, scene: int, order: list[Any], view: int, task: Task) -> Answer:
+    def perform(self, scene: int, order: list[Any], number: int, task: Task) -> TaskResult:
         """`order` holds a reference to the scene's Order, which is fetched only for its first task."""
         with self._lock:
             if scene not in self._scenes:
                 self._scenes[scene] = self._open(ray.get(order[0]))
-            job = self._scenes[scene][0][view]
+            job = self._scenes[scene][0][number]
         return job.perform(task)
 
     def release(self, scene: int) -> None:
