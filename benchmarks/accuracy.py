@@ -18,8 +18,8 @@ from skysift.evaluation.gating import Share, kept
 from skysift.imagery import open_raster
 from skysift.runtime.model import Model
 from skysift.scan.pipeline import SCORING_FLOOR, Scanner
-from skysift.scan.scouting import interest
-from skysift.scan.windows import LATTICE
+from skysift.scan.scouting import scout_heat
+from skysift.scan.windows import CELL
 
 COMMON = ("plane", "ship", "small-vehicle", "large-vehicle", "tennis-court")
 MANY = 50
@@ -70,8 +70,8 @@ def active(model: Model, image: LabelledImage, boxes: Detections) -> np.ndarray:
     """Which boxes have their centres on active cells."""
     with open_raster(image.image) as raster:
         [job], _ = Scanner(model).jobs(raster, None)
-        ratios = interest(job.looker, job.looker.scene, None)
-    columns, rows = (boxes.boxes[:, :2] // LATTICE).astype(int).clip(0, len(ratios) - 1).T
+        ratios = scout_heat(job.view, job.view.extent, None)
+    columns, rows = (boxes.boxes[:, :2] // CELL).astype(int).clip(0, len(ratios) - 1).T
     return ratios[rows, columns] >= 1
 
 

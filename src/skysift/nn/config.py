@@ -141,6 +141,9 @@ class NetworkConfig(Settings):
     """The weight of 1 - IoU beside smooth L1."""
     iou_scores: bool = False
     """Train scores toward the box's IoU rather than toward 1."""
+    iou_slack: float = Field(default=0, ge=0)
+    """For that IoU, both boxes' sides grow by this many pixels. A pixel's error then costs a tiny object's
+    score little more than a large one's, so that one threshold suits both."""
     shared_align: bool = False
     """One AlignConv for all of S2ANet's levels."""
     proposals: ProposalConfig = ProposalConfig()
@@ -163,7 +166,7 @@ class NetworkConfig(Settings):
 
     def parts(self) -> dict[str, Any]:
         """The settings that each part's weights depend on. The features are the backbone and the FPN."""
-        own = self.model_dump(exclude={"backbone": {"frozen"}})
+        own = self.model_dump(exclude={"backbone": {"frozen"}, "iou_slack": True})
         features = own.pop("arch"), own.pop("backbone"), self.layers.width, self.layers.light
         return {"features": features, "oan": own.pop("oan"), "scout": own.pop("scout"), "head": own}
 
@@ -180,6 +183,7 @@ class NetworkConfig(Settings):
         applies = {
             ("proposals", "rois"): self.two_stage,
             ("iou_loss", "iou_scores"): not self.two_stage,
+            ("iou_slack",): self.iou_scores,
             ("heading", "cascade"): self.arch == "ts4net",
             ("shared_align",): self.arch == "s2anet",
         }

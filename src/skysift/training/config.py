@@ -2,9 +2,9 @@
 
 from functools import reduce
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_validator, model_validator
 
 from skysift.errors import SkysiftError, first_problem, suggestion
 from skysift.nn.architectures import ARCHITECTURES
@@ -17,7 +17,7 @@ FINE_TUNING = {"schedule": {"steps": 500, "batch": 8, "windows": [384], "learnin
 """Defaults when starting from a trained model: short enough for a laptop."""
 NEW_HEADINGS = {"schedule": {"steps": 1000, "learning_rate": 3e-3}}
 """A model without headings has learnt to ignore which end is the front, and must move further."""
-FIXED_TILES = {"scale": (1, 1), "mosaic": False, "empty": 0, "transplant": 0}
+FIXED_TILES = {"scale": (1, 1), "mosaic": False, "empty": 0, "transplant": 0, "paste": 0, "weather": 0}
 """The augmentation that only random windows can have, turned off."""
 RECIPE_KEYS = ("preset", "by_arch", "extends")
 """What a recipe may hold beside the fields of `TrainConfig`."""
@@ -66,6 +66,15 @@ class Schedule(Settings):
         return sides
 
 
+def _ordered(scale: tuple[float, float]) -> tuple[float, float]:
+    if not 0 < scale[0] <= scale[1]:
+        raise ValueError("give the smallest and the largest factor, both above 0")
+    return scale
+
+
+Scale = Annotated[tuple[float, float], AfterValidator(_ordered)]
+
+
 class Augmentation(Settings):
     flip: bool = True
     """Mirror half of the views, left to right."""
@@ -73,24 +82,33 @@ class Augmentation(Settings):
     """The chance of a turn by any angle; otherwise the turn is one of `turns`."""
     turns: tuple[Literal[0, 90, 180, 270], ...] = Field(default=(0, 90, 180, 270), min_length=1)
     """With `flip`, 0 and 180 make horizontal and vertical flips that are independent."""
-    scale: tuple[float, float] = (0.6, 1.5)
+    scale: Scale = (0.6, 1.5)
+    """Factors near 1 are the commonest. Within the range, tiny objects are enlarged and huge ones reduced."""
     colour: float = Field(default=0.8, ge=0, le=1)
     """The chance of other light, haze, sharpness and noise."""
+    weather: float = Field(default=0, ge=0, le=1)
+    """The chance of thick haze or deep shade, and again of snow on empty ground."""
     mosaic: bool = True
     """Fill a window from several images."""
     empty: float = Field(default=0.15, ge=0, lt=1)
     """The share of views taken from images without objects, where there are any."""
     transplant: float = Field(default=0.05, ge=0, le=1)
-    """The chance that a view's objects are moved onto empty ground, so that their setting is no clue."""
+    """The chance that a view is of empty ground with a few objects pasted in, out of their setting."""
+    paste: float = Field(default=0, ge=0, le=1)
+    """The chance that objects of other images are pasted into a view, with every class equally likely."""
+    rooted_classes: tuple[str, ...] = ("bridge", "harbor")
+    """Classes that are never pasted, since their setting makes them what they are."""
     round_classes: tuple[str, ...] = ("storage-tank", "roundabout")
     """Classes whose boxes stay upright however the picture turns."""
 
-    @field_validator("scale")
-    @classmethod
-    def _ordered(cls, scale: tuple[float, float]) -> tuple[float, float]:
-        if not 0 < scale[0] <= scale[1]:
-            raise ValueError("give the smallest and the largest factor, both above 0")
-        return scale
+
+class DatasetSettings(Settings):
+    """How random windows are drawn from one dataset."""
+
+    share: float | None = Field(default=None, gt=0, lt=1)
+    """Of all views. The datasets without one split the rest by their areas."""
+    scale: Scale | None = None
+    """In place of `augmentation.scale`, for imagery that is finer or coarser than the rest."""
 
 
 class Tiling(Settings):
@@ -109,6 +127,8 @@ class TrainConfig(Settings):
     network: NetworkConfig = NetworkConfig()
     schedule: Schedule = Schedule()
     augmentation: Augmentation = Augmentation()
+    datasets: dict[str, DatasetSettings] = Field(default_factory=dict)
+    """By the name of the dataset's folder."""
     tiling: Tiling = Tiling()
     classes: tuple[str, ...] = ()
     """Learn only these classes. The objects of others are background."""
@@ -139,6 +159,8 @@ class TrainConfig(Settings):
         for key, off in FIXED_TILES.items():
             if mode != "random" and getattr(self.augmentation, key) != off:
                 raise ValueError(f'augmentation.{key} needs tiling.mode = "random"')
+        if mode != "random" and self.datasets:
+            raise ValueError('datasets needs tiling.mode = "random"')
         if mode != "random" and len(windows) > 1:
             raise ValueError('several schedule.windows need tiling.mode = "random"')
         if mode == "grid" and self.tiling.overlap > 0.9 * windows[0]:
@@ -228,6 +250,9 @@ def _overlaid(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
 def _keys_under(parents: list[str]) -> list[str]:
     model: Any = TrainConfig
     for key in parents:
-        model = get_args(model)[0] if key.isdigit() else model.model_fields[key].annotation
+        if container := get_origin(model):
+            model = get_args(model)[container is dict]
+        else:
+            model = model.model_fields[key].annotation
     assert issubclass(model, BaseModel)
     return list(model.model_fields)

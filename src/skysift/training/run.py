@@ -101,7 +101,7 @@ def intake(config: TrainConfig) -> Intake:
 
 def sampler(corpus: Corpus, config: TrainConfig, ranks: Ranks) -> Sampler:
     if config.tiling.mode == "random":
-        return RandomWindows(corpus, config.schedule, config.augmentation, ranks)
+        return RandomWindows(corpus, config.schedule, config.augmentation, ranks, config.datasets)
     return FixedTiles(corpus, config.schedule, config.augmentation, config.tiling, ranks)
 
 

@@ -113,15 +113,19 @@ class DenseHead(Head):
             deltas, coder.encode(truth, anchors), beta=self.config.beta, reduction="none"
         )
         box = (box * box.new_tensor(coder.weights)).sum()
-        ious = paired_iou(truth, coder.decode(deltas, anchors))
+        decoded = coder.decode(deltas, anchors)
+        ious = paired_iou(truth, decoded)
         if self.config.iou_loss:
             box = box + self.config.iou_loss * (1 - ious).sum()
+        if self.config.iou_slack:
+            slack = self.config.iou_slack * truth.new_tensor([0, 0, 1, 1, 0])
+            ious = paired_iou(truth + slack, decoded.detach() + slack)
 
         entries = (*positive, targets.labels[objects])
         wanted = torch.zeros_like(logits)
         wanted[entries] = ious.detach() if self.config.iou_scores else 1
         counted = known & (matched != assigners.IGNORED)[..., None]
-        counted[entries] = True
+        counted[positive] = True  # An object of one class is of no other, whatever its dataset labels.
         score = (focal(logits, wanted, None if self.config.iou_scores else 0.25) * counted).sum()
         count = (matched >= 0).sum(1).clamp(min=1).sum()
         return score / count, box / count

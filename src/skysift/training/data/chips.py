@@ -58,6 +58,8 @@ class Chip:
     """Whether each box's angle is the way that its object faces."""
     pitch: int = 0
     """For a part of a wider image in the scratch file, that image's width."""
+    dataset: str = ""
+    """The name of its dataset's folder."""
 
     @property
     def occupied(self) -> bool:

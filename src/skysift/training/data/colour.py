@@ -20,7 +20,29 @@ def relight(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         curve += rng.uniform(0, 0.55) * (rng.uniform(0.6, 0.95) + rng.normal(0, 0.03, 3) - curve)
     elif rng.random() < 0.06:
         curve *= rng.uniform(0.3, 0.7)
-    return cv2.LUT(cv2.transform(rgb, mix), (curve.clip(0, 1) * 255).round().astype(np.uint8)[None])
+    return _toned(cv2.transform(rgb, mix), curve)
+
+
+def hazy(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Seen through thick haze or thin cloud."""
+    veil = rng.uniform(0.65, 0.95) + rng.normal(0, 0.02, 3)
+    return _toned(rgb, _LEVELS + rng.uniform(0.35, 0.7) * (veil - _LEVELS))
+
+
+def dark(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """At dusk, or in a cloud's shadow."""
+    return _toned(rgb, _LEVELS * rng.uniform(0.2, 0.5) * np.exp(rng.normal(0, 0.08, 3)))
+
+
+def snowy(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Empty ground as if under snow: grey, and nearly white but for its darkest parts."""
+    grey = cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    white = rng.uniform(0.85, 1) + rng.normal(0, 0.015, 3)
+    return _toned(grey, white * (1 - (1 - _LEVELS) ** rng.uniform(3, 10)))
+
+
+def _toned(rgb: np.ndarray, curve: np.ndarray) -> np.ndarray:
+    return cv2.LUT(rgb, (curve.clip(0, 1) * 255).round().astype(np.uint8)[None])
 
 
 def degrade(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:

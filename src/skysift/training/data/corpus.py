@@ -87,7 +87,10 @@ def load_corpus(
                     file.write(rgb.data)
                     digest.update(rgb[::7, ::7].tobytes())
                     if chip:
-                        chips[split].append(replace(chip, name=f"{chip.name}@{start}", offset=start))
+                        name = f"{chip.name}@{start}"
+                        chips[split].append(
+                            replace(chip, name=name, offset=start, dataset=path.resolve().name)
+                        )
                         for array in (chip.boxes.round(2), chip.labels, chip.difficult, labelled):
                             digest.update(array.tobytes())
             if "calib" in chips:

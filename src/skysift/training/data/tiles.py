@@ -115,7 +115,7 @@ class FixedTiles(Sampler):
             difficult=chip.difficult[rows],
             area=chip.area and tuple((ring - (x, y)) * scale for ring in chip.area),
         )
-        pose = Pose(np.array(size) / 2, self._angle(rng), 1, self.augmentation.flip and rng.random() < 0.5)
+        pose = Pose(np.array(size) / 2, self._angle(rng), 1, self._mirror(rng))
         view = cut_view(cv2.resize(rgb, size), kept, pose, size, self._round, uncut=True)
         if rng.random() < self.augmentation.colour:
             return view._replace(rgb=degrade(relight(view.rgb, rng), rng))

@@ -51,7 +51,12 @@ def cut_view(
     # turn at scale 1 free of blur.
     offset = np.round(shift + linear.sum(1) / 2 - 0.5)
     shift = offset + 0.5 - linear.sum(1) / 2
-    rgb = cv2.warpAffine(pixels, np.c_[linear, offset], size, flags=cv2.INTER_LINEAR, borderValue=(fill,) * 3)
+    # A warp reads only the four nearest pixels, so a reduced view is made larger first, and then averaged.
+    factor = math.ceil(0.75 / pose.scale)
+    matrix, larger = factor * np.c_[linear, offset + 0.5] - (0, 0, 0.5), (factor * size[0], factor * size[1])
+    rgb = cv2.warpAffine(pixels, matrix, larger, flags=cv2.INTER_LINEAR, borderValue=(fill,) * 3)
+    if factor > 1:
+        rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
 
     shape = size[1] // KNOWN_STRIDE, size[0] // KNOWN_STRIDE
     rings = [ring @ linear.T + shift for ring in chip.area or ()]
@@ -75,16 +80,6 @@ def cut_view(
         good &= areas >= MIN_VISIBLE * whole[:, 2] * whole[:, 3]
     known &= ~painted(boxes[~good & (areas > 0)], shape, KNOWN_STRIDE, grow=6).view(bool)
     return View(rgb, boxes[good], labels[good], known & chip.labelled[:, None, None])
-
-
-def transplanted(view: View, ground: View, rng: np.random.Generator) -> View:
-    """A few of the objects of `view`, blended onto the empty `ground`."""
-    rows = rng.permutation(np.flatnonzero(view.boxes[:, 2:4].max(1) < 160))[: rng.integers(1, 5)]
-    alpha = cv2.blur(painted(view.boxes[rows], view.rgb.shape[:2], 1, grow=5).astype(np.float32), (3, 3))
-    rgb = cv2.blendLinear(view.rgb, ground.rgb, alpha, 1 - alpha)
-    # What else lay inside those boxes, such as ships in a harbour, comes along without its label.
-    beneath = painted(view.boxes[rows], ground.known.shape[1:], KNOWN_STRIDE, grow=0).view(bool)
-    return View(rgb, view.boxes[rows], view.labels[rows], ground.known & ~beneath)
 
 
 def painted(boxes: np.ndarray, shape: tuple[int, ...], cell: int, grow: float) -> np.ndarray:
