@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -17,6 +17,11 @@ DETECTOR = "detector.onnx"
 """Another tool's graph, beside the scout that was fitted to it."""
 SHIPPED = Path(__file__).parent.parent / "models"
 DEFAULT_MODEL = "dota-light"
+
+
+def _unset(value: object) -> bool:
+    """Later fields are written only if set, so that an older model keeps the digest that journals hold."""
+    return value is None
 
 
 class Thresholds(BaseModel):
@@ -34,6 +39,47 @@ class Thresholds(BaseModel):
     """The share of objects that the scout's thresholds were calibrated to keep."""
     unlearnt: tuple[str, ...] = ()
     """Classes of which a fitted scout saw too few examples. Seeking one by name scans everything."""
+    false_alarms: float | None = Field(default=None, ge=0, exclude_if=_unset)
+    """Boxes of `min_score` or more per megapixel of empty ground, which the audit discounts."""
+
+
+Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Spread = tuple[Length, Length, Length]
+"""The 5th, 50th and 95th percentile."""
+Limits = tuple[Length, Length | None]
+"""The least and the most that is credible. There is no most if the largest labels overflowed their images."""
+
+
+class ClassSize(BaseModel):
+    """How large a class's objects are, and how many pixels long they must be for the detector."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    lengths: Spread
+    """In the unit of the `ZoomRecord`."""
+    aspects: Spread
+    """Length over width."""
+    limits: Limits
+    """Of the length, in the same unit."""
+    pixel_limits: Limits
+    """Of the length in pixels, for scenes whose resolution is unknown."""
+    fair: Length
+    """Objects with fewer pixels than this are found clearly less often, and are worth enlarging."""
+    best: Length
+    """More pixels than this gain next to nothing."""
+
+
+class ZoomRecord(BaseModel):
+    """What a scan chooses its zooms by."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    unit: Literal["metres", "pixels"]
+    """Pixels of the training images, if those stated no resolution."""
+    largest: Length
+    """The length in pixels of the largest objects that the detector was seen to find well."""
+    classes: dict[str, ClassSize]
+    """Those with enough labels to measure."""
 
 
 class Manifest(BaseModel):
@@ -67,6 +113,8 @@ class Manifest(BaseModel):
     training: dict[str, Any] = {}
     terms: str = ""
     scores: dict[str, Any] = {}
+    zoom: ZoomRecord | None = Field(default=None, exclude_if=_unset)
+    """Without it, all classes are sought at one zoom."""
 
     @property
     def foreign(self) -> bool:
