@@ -28,6 +28,8 @@ from skysift.training.loop import fit
 
 MILD = Augmentation(rotate=0.5, scale=(0.8, 1.25), colour=0.4, empty=0.45, transplant=0.2, round_classes=())
 """The labels say what the detector made of the pixels as they were."""
+ANYWHERE = MILD.model_copy(update={"empty": 0.35, "transplant": 0.35, "paste": 0.15, "weather": 0.15})
+"""A scout that sees objects only in their usual settings learns the settings, and misses those that stray."""
 SCHEDULE = Schedule(batch=18, windows=(256, 256, 384), learning_rate=5e-4, validations=0)
 ROUNDS = (0.35, 0.65)
 """Shares of the steps. Before each round, the scout's own false alarms are collected."""
@@ -67,7 +69,7 @@ def fit_scout(
     for share in ROUNDS:
         chips = [*corpus.train, *_false_alarms(scout.to(device).eval(), corpus, device)]
         schedule = SCHEDULE.model_copy(update={"minutes": share * minutes, "seed": taken})
-        batches = RandomWindows(replace(corpus, train=chips), schedule, MILD)
+        batches = RandomWindows(replace(corpus, train=chips), schedule, ANYWHERE)
         fitted = fit(_ScoutLoss(scout), batches, max(round(share * steps), 1), device, log)
         scout, taken = fitted.network.scout, taken + fitted.steps
     return scout, taken
