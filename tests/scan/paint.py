@@ -21,7 +21,7 @@ def paint(width, height, boxes, channel=0, visibility=1.0, canvas=None):
 
 
 class PaintEngine:
-    workers = 2
+    workers, arithmetic = 2, "float"
 
     def __init__(self, batch_size=1):
         self.batch_size, self.trunk_pixels, self.head_batches = batch_size, [], []

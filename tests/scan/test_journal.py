@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -210,7 +211,7 @@ def test_a_short_scan_writes_and_digests_nothing(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"my diary\n", "in the way"), (b"\nnotes", "in the way"), (b"skysift journal 2\n", "format 2")],
+    [(b"my diary\n", "in the way"), (b"\nnotes", "in the way"), (b"skysift journal 3\n", "format 3")],
 )
 def test_a_file_that_is_not_ours_to_read_is_left_alone(tmp_path, content, cause):
     (path := tmp_path / "journal").write_bytes(content)
@@ -224,3 +225,10 @@ def test_what_cannot_be_recognised_again_is_refused(tmp_path):
         skysift.detect(paint(64, 64, []), model=known(), journal=tmp_path / "journal")
     with pytest.raises(skysift.SkysiftError, match="model from files"):
         skysift.detect(tmp_path / "a.tif", model=paint_model(), journal=tmp_path / "journal")
+
+
+@pytest.mark.parametrize("rest", ["/a b.tif?key=secret", "/a.tif?key=secret\u00e9", "x/a.tif?key=secret"])
+def test_a_url_that_cannot_be_asked_has_no_version_and_no_error_to_leak_from(rest):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        assert identity.of_version(f"http://me:secret@127.0.0.1:{silent.getsockname()[1]}{rest}") is None

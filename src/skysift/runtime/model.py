@@ -1,6 +1,7 @@
 """A loaded model: pixels in, boxes out, with the work spread over its engine's workers."""
 
 import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -58,12 +59,17 @@ class Model:
 
     @cached_property
     def fingerprint(self) -> str | None:
-        """A digest of all that decides its output. None where that is unknown, as it is for a function."""
+        """A digest of its weights, and of the settings that decide a window's boxes and the scout's cells.
+
+        None where that is unknown, as it is for a function.
+        """
         if self.origin is None or self.function is not None:
             return None
-        settings = self.manifest.model_dump_json(exclude={"trims"})  # No window's boxes depend on that.
-        parts = self.origin.digest(), settings, type(self.engine).__name__
-        return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+        manifest, limits = self.manifest, self.manifest.thresholds
+        boxes = manifest.classes, manifest.nms, manifest.rivals, limits.min_score
+        cells = manifest.sizes, limits.oan, limits.scout, limits.together, limits.unlearnt
+        text = json.dumps([self.origin.digest(), boxes, cells], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
 
     @property
     def classes(self) -> tuple[str, ...]:

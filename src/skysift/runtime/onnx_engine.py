@@ -31,6 +31,7 @@ class OnnxEngine:
     """One window per core, each on a single thread: small networks lose much of their time to sharing one."""
 
     batch_size = 1
+    arithmetic = "float"
     files: ClassVar[dict[str, str]] = {}
     """Graphs that take a part's place, where the model has them."""
 
@@ -63,12 +64,14 @@ class MixedEngine(OnnxEngine):
     Those layers see only a few pixels around, so their rounding is the same in any window.
     """
 
+    arithmetic = "mixed"
     files: ClassVar = {"scout": f"scout{INT8}", "trunk": f"trunk-mixed{INT8}"}
 
 
 class Int8Engine(OnnxEngine):
     """Wholly in 8-bit integers. Rounding then changes with the window, and moves borderline boxes."""
 
+    arithmetic = "int8"
     files: ClassVar = {part: part + INT8 for part in PARTS}
 
 

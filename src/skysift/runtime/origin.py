@@ -34,9 +34,9 @@ class Origin:
         return contents
 
     def digest(self) -> str:
-        return hashlib.sha256(
-            b"".join(hashlib.sha256(c).digest() for c in self.contents().values())
-        ).hexdigest()
+        """Of the weights and graphs. The manifest is left out, as much of it is only a description."""
+        hashes = (hashlib.sha256(file).digest() for name, file in self.contents().items() if name != MANIFEST)
+        return hashlib.sha256(b"".join(hashes)).hexdigest()
 
 
 def _stamp(file: Path) -> tuple[int, int]:

@@ -1,15 +1,15 @@
 """The journal: finished tasks on disk, so that an interrupted scan need not do them again.
 
-After a first line that states the format, each line is a record: a checksum, a key and an answer's arrays.
-The key digests everything that the answer depends on, so a record can only ever answer its own question.
+After a first line that states the format, each line is a record: a checksum, a key and a task's result.
+The key digests everything that the result depends on, so a record can only ever stand for its own task.
 Records are only appended, and a damaged one fails its checksum. Runs can therefore share a file unlocked.
 """
 
 import base64
-import io
 import time
-import zlib
-from collections.abc import Callable
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,170 +19,203 @@ from typing import BinaryIO, Self
 import numpy as np
 
 from skysift.errors import SkysiftError
-from skysift.runtime.candidates import Candidates
+from skysift.scan import format1, records
 from skysift.scan.coordinator import Executor
-from skysift.scan.identity import digest
-from skysift.scan.inference import WindowResult
+from skysift.scan.identity import RecordKey, RunKey, SceneKey, of_task, tag
 from skysift.scan.tasks import Halt, Job, Task, TaskResult
-from skysift.scan.windows import Window, as_array
 
-FORMAT = 1
+FORMATS = (1, 2)
+"""Those that can be read. The last is written."""
 TITLE = b"skysift journal "
-HEADER = b"%s%d\n" % (TITLE, FORMAT)
 GRACE = 1.0
 """Nothing is written in a run's first seconds, so a short scan never touches the disk."""
+MOST_CAUSES = 5
 
 
 class Journal:
     """As a context manager, it deletes its file if the block ends without an error, and else keeps it."""
 
     def __init__(
-        self, path: Path, run: Callable[[], str], tell: Callable[[str], None] = lambda _: None
+        self, path: Path, run: Callable[[], RunKey], tell: Callable[[str], None] = lambda _: None
     ) -> None:
         """`run` digests what all scenes share. It is called only once there is a record to read or write."""
         self.path, self._run, self._tell = path, cache(run), tell
         self.reused = 0
-        """How many tasks were answered from the file."""
+        """How many tasks' results came from the file."""
+        self._former_keys = cache(lambda: format1.Keys(self._run()))
         self._lock, self._started = Lock(), time.monotonic()
-        self._unwritten: list[tuple[str, Task, TaskResult]] = []
-        self._file: BinaryIO | None = None
-        self._offsets: dict[bytes, int] = {}
+        self._unwritten: list[tuple[Callable[[], RecordKey], TaskResult]] = []
+        self._stored: _Stored | None = None
+        self._scenes: dict[str, tuple[str, str]] = {}
+        """By the tag of its name, each scene's name and the tag of its version."""
         self._closed = False
 
     def __enter__(self) -> Self:
         try:
-            self._file = self.path.open("rb")
-            self._index(self._file)
+            self._stored = _Stored(self.path)
         except FileNotFoundError:
             pass
-        except BaseException as error:
-            self._close()
-            if isinstance(error, OSError):
-                raise SkysiftError(f"cannot read the journal {self.path}: {error.strerror}") from error
-            raise
+        except OSError as error:
+            raise SkysiftError(f"cannot read the journal {self.path}: {error.strerror}") from error
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        with self._lock:
+        try:
             if failure:
                 with suppress(SkysiftError):
                     self._write()
-            self._close()
+            else:
+                self._tell_unused()
+        finally:
+            with self._lock:
+                if self._stored:
+                    self._stored.close()
+                self._stored, self._closed = None, True
         if not failure:
-            if self._offsets and not self.reused:
-                self._tell(f"{self.path} was of another input, model or setting, and was not used.")
             with suppress(OSError):  # Another run has removed it, or on Windows still reads it.
                 self.path.unlink()
 
-    def around(self, executor: Executor | None, scene: str) -> Executor:
-        """`executor`, spared the recorded tasks of the scene with this digest."""
+    def around(self, executor: Executor | None, scene: SceneKey | str) -> Executor:
+        """`executor`, spared the recorded tasks of this scene."""
+        if isinstance(scene, str):
+            text = scene
+            return Executor(
+                lambda job, task: self.around(executor, SceneKey(text, job.view.raster, None)).perform(
+                    job, task
+                ),
+                executor and executor.threads,
+            )
         perform, threads = executor or Executor()
+        if self._stored:
+            self._scenes[tag(scene.name)] = scene.name, tag(scene.version)
 
         def recalled(job: Job, task: Task) -> TaskResult:
-            view = f"{scene} {job.number} {job.view.extent}"
-            if (answer := self._recall(view, task)) is None:
-                answer = perform(job, task)
+            if (done := self._recall(scene, job, task)) is None:
+                done = perform(job, task)
                 with self._lock:
-                    self._unwritten.append((view, task, answer))
-                    self._write()
-            return answer
+                    self._unwritten.append((lambda: of_task(self._run(), scene, job, task), done))
+                self._write()
+            return done
 
         return Executor(recalled, threads)
 
-    def _index(self, file: BinaryIO) -> None:
-        first = file.readline(len(HEADER) + 8)
-        # A crash may have left only the start of the header, or zeros in its place.
-        if first == b"\n" or not HEADER.startswith(first.strip(b"\0\n")):
-            if not first.startswith(TITLE):
-                raise SkysiftError(f"{self.path} is in the way of the journal: move it, or write elsewhere")
-            version = first.removeprefix(TITLE).strip().decode("ascii", "replace")
-            raise SkysiftError(
-                f"{self.path} has journal format {version}; this skysift reads format {FORMAT}. "
-                "Delete it to start afresh"
-            )
-        offset = len(first)
-        for line in file:
-            if record := _checked(line):
-                self._offsets[record[0]] = offset
-            offset += len(line)
-
-    def _key(self, view: str, task: Task) -> bytes:
-        return digest(self._run(), view, as_array(task.windows).tolist(), task[1:]).encode()
-
-    def _recall(self, view: str, task: Task) -> TaskResult | None:
-        if not self._offsets:
-            return None
+    def _recall(self, scene: SceneKey, job: Job, task: Task) -> TaskResult | None:
         with self._lock:
-            key = self._key(view, task)
-            if self._file is None or key not in self._offsets:
+            if not self._stored:
                 return None
-            self._file.seek(self._offsets[key])
-            if not (record := _checked(self._file.readline())) or record[0] != key:
+            decode, payload = records.decode, self._stored.take(of_task(self._run(), scene, job, task).task)
+            if not payload and self._stored.has_format1 and (key := self._former_keys().of(scene, job, task)):
+                decode, payload = format1.decode, self._stored.take(key)
+            if not payload:
                 return None
             self.reused += 1
             if self.reused == 1:
                 self._tell(f"Resuming from {self.path}: finished blocks are not scanned again.")
-        return unpack(base64.b64decode(record[1]))
+        return decode(payload)
 
     def _write(self) -> None:
-        if self._closed or not self._unwritten or time.monotonic() - self._started < GRACE:
+        with self._lock:
+            if self._closed or not self._unwritten or time.monotonic() - self._started < GRACE:
+                return
+            lines = [records.to_line("".join(key()), records.encode(done)) for key, done in self._unwritten]
+            self._unwritten.clear()
+            try:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                # Opened anew each time, as another run may have finished and removed the file.
+                with self.path.open("ab") as file:
+                    # The first newline ends any torn record.
+                    file.write(b"".join([b"\n" if file.tell() else _header(FORMATS[-1]), *lines]))
+            except OSError as error:
+                raise Halt(f"cannot write the journal {self.path}: {error.strerror}") from error
+
+    def _tell_unused(self) -> None:
+        causes = Counter(map(self._cause, self._stored.unused())) if self._stored else Counter()
+        if not causes:
             return
-        records = [(self._key(view, task), pack(answer)) for view, task, answer in self._unwritten]
-        self._unwritten.clear()
+        named = causes.most_common(MOST_CAUSES)
+        if rest := causes.total() - sum(count for _, count in named):
+            named.append(("of further inputs", rest))
+        counts = "; ".join(f"{count:,} {cause}" for cause, count in named)
+        part = "Part of " if self.reused else ""
+        self._tell(f"{part}{self.path} was not used. Records that no longer fit: {counts}.")
+
+    def _cause(self, stored: str) -> str:
+        if len(stored) == format1.KEY_LENGTH:
+            return "from skysift 0.3.0 or earlier, of another model, setting, input or window"
+        key, run = RecordKey.parse(stored), self._run()
+        if key.model != tag(run.model):
+            return "made by another model, or on another kind of processor"
+        if key.settings != tag(run.settings):
+            return "made with other settings"
+        if key.name not in self._scenes:
+            return "of inputs that this run did not scan"
+        name, version = self._scenes[key.name]
+        if key.version != version:
+            return f"of {name} before it changed"
+        return f"of {name} with other bands, resolution, area or windows"
+
+
+class _Stored:
+    """The records that a file held when it was opened. Only their places are in memory: 17 bytes each."""
+
+    def __init__(self, path: Path) -> None:
+        self._file: BinaryIO = path.open("rb")
+        self.has_format1 = False
+        hashes, offsets = array("q"), array("q")
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            # Opened anew each time, as another run may have finished and removed the file.
-            with self.path.open("ab") as file:
-                # The first newline ends any torn record.
-                file.write((b"\n" if file.tell() else HEADER) + b"".join(_line(*pair) for pair in records))
-        except OSError as error:
-            raise Halt(f"cannot write the journal {self.path}: {error.strerror}") from error
+            offset = _read_header(self._file, path)
+            for line in self._file:
+                if record := records.from_line(line):
+                    self.has_format1 |= len(record[0]) == format1.KEY_LENGTH
+                    hashes.append(_hash(record[0]))
+                    offsets.append(offset)
+                offset += len(line)
+        except BaseException:
+            self.close()
+            raise
+        self._hashes, first = np.unique(np.array(hashes), return_index=True)
+        self._offsets, self._used = np.array(offsets)[first], np.zeros(len(first), bool)
 
-    def _close(self) -> None:
-        if self._file:
-            self._file.close()
-        self._file, self._closed = None, True
+    def take(self, task: str) -> bytes | None:
+        """The payload of the record whose key ends in this digest."""
+        row = int(np.searchsorted(self._hashes, _hash(task)))
+        if row == len(self._hashes) or self._hashes[row] != _hash(task):
+            return None
+        if not (record := self._read(self._offsets[row])) or not record[0].endswith(task):
+            return None
+        self._used[row] = True
+        return base64.b64decode(record[1])
+
+    def unused(self) -> Iterator[str]:
+        """The keys of the records that were never taken."""
+        return (record[0] for offset in np.sort(self._offsets[~self._used]) if (record := self._read(offset)))
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _read(self, offset: int) -> tuple[str, bytes] | None:
+        self._file.seek(offset)
+        return records.from_line(self._file.readline())
 
 
-def pack(answer: TaskResult) -> bytes:
-    """An .npz file, with all results' rows in each array."""
-    results = answer.results
-    found = Candidates.join(result.found for result in results)
-    heats = [np.zeros((0, 0), np.float32) if result.heat is None else result.heat for result in results]
-    sizes = [(len(result.found), *heat.shape) for result, heat in zip(results, heats, strict=True)]
-    buffer = io.BytesIO()
-    np.savez_compressed(
-        buffer,
-        windows=as_array([result.window for result in results]),
-        sizes=np.array(sizes, np.int64).reshape(-1, 3),
-        boxes=found.boxes,
-        scores=found.scores,
-        labels=found.labels,
-        heat=np.concatenate([np.zeros(0, np.float32), *(heat.ravel() for heat in heats)]),
-        interest=np.zeros(0) if answer.heat is None else answer.heat,
+def _hash(key: str) -> int:
+    return hash(key[-format1.KEY_LENGTH :])
+
+
+def _header(version: int) -> bytes:
+    return b"%s%d\n" % (TITLE, version)
+
+
+def _read_header(file: BinaryIO, path: Path) -> int:
+    """Its length. A file that is no journal, or one of a later format, is refused."""
+    first = file.readline(len(TITLE) + 10)
+    # A crash may have left only the start of the header, or zeros in its place.
+    if first != b"\n" and any(_header(version).startswith(first.strip(b"\0\n")) for version in FORMATS):
+        return len(first)
+    if not first.startswith(TITLE):
+        raise SkysiftError(f"{path} is in the way of the journal: move it, or write elsewhere")
+    version = first.removeprefix(TITLE).strip().decode("ascii", "replace")
+    raise SkysiftError(
+        f"{path} has journal format {version}; this skysift reads up to format {FORMATS[-1]}. "
+        "Upgrade, or delete it to start afresh"
     )
-    return buffer.getvalue()
-
-
-def unpack(packed: bytes) -> TaskResult:
-    with np.load(io.BytesIO(packed), allow_pickle=False) as file:
-        arrays = dict(file)
-    found = Candidates(arrays["boxes"], arrays["scores"], arrays["labels"])
-    results, row, cell = [], 0, 0
-    for window, (count, height, width) in zip(arrays["windows"].tolist(), arrays["sizes"], strict=True):
-        heat = arrays["heat"][cell : cell + height * width].reshape(height, width)
-        results.append(WindowResult(Window(*window), found[row : row + count], heat if heat.size else None))
-        row, cell = row + count, cell + heat.size
-    return TaskResult(results, arrays["interest"] if arrays["interest"].size else None)
-
-
-def _line(key: bytes, packed: bytes) -> bytes:
-    body = b"%s %s" % (key, base64.b64encode(packed))
-    return b"%08x %s\n" % (zlib.crc32(body), body)
-
-
-def _checked(line: bytes) -> tuple[bytes, bytes] | None:
-    """The key and text of an undamaged record."""
-    checksum, _, body = line.rstrip(b"\n").partition(b" ")
-    key, _, text = body.partition(b" ")
-    return (key, text) if text and checksum == b"%08x" % zlib.crc32(body) else None

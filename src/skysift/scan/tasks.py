@@ -1,6 +1,6 @@
 """The worker's side of a scan: tasks, which threads share out, a journal records and a cluster receives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -42,8 +42,8 @@ class Job:
     view: ScanView
     area: "Area | None"
     """In the view's pixels."""
-    number: int = 0
-    """Its place among the scene's jobs, by which a cluster's worker finds it."""
+    key: Hashable = 0
+    """Describes its view in full, in plain values, so that another machine can make the same job."""
     whole: bool = False
     """Whether the model sees the view as one window."""
     keep: Callable[[], np.ndarray] | None = None

@@ -86,7 +86,7 @@ class Pool:
         )
         self.slots = sum(reservation.slots for reservation in self._reservations)
         self.engine: str | None = None
-        """The name of what runs the model on the workers."""
+        """The arithmetic of the workers' engines."""
         self.lost = 0
         """How many workers have died at work."""
         settings = {f.name: getattr(scanner, f.name) for f in fields(scanner) if f.name != "model"}
@@ -128,7 +128,7 @@ class Pool:
             for _ in range(len(self._reservations) + 2):
                 with self._taken(used, together) as member:
                     try:
-                        return ray.get(member.actor.perform.remote(scene, reference, job.number, task))
+                        return ray.get(member.actor.perform.remote(scene, reference, job.key, task))
                     except RayTaskError as error:
                         kind = SkysiftError if isinstance(error.cause, SkysiftError) else Halt
                         raise kind(_explained(error)) from error

@@ -2,8 +2,9 @@
 
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
@@ -36,23 +37,23 @@ class Worker:
 
     def __init__(self) -> None:
         self._lock = Lock()
-        self._scenes: dict[int, tuple[list[Job], ExitStack]] = {}
+        self._scenes: dict[int, tuple[Callable[[Hashable], Job], ExitStack]] = {}
 
     def start(self, parcel: Parcel, settings: dict[str, Any], device: str, cores: int, code: str) -> str:
-        """Load the model, and name the engine that runs it."""
+        """Load the model, and name its engine's arithmetic."""
         if identity.of_code() != code:
             raise SkysiftError(f"{socket.gethostname()} has another version of skysift: install the same")
         os.environ["SKYSIFT_CORES"] = str(cores)
         cv2.setNumThreads(cores)
         self._scanner = Scanner(parcel.load(device), **settings)
-        return type(self._scanner.model.engine).__name__
+        return self._scanner.model.engine.arithmetic
 
-    def perform(self, scene: int, order: list[Any], number: int, task: Task) -> TaskResult:
+    def perform(self, scene: int, order: list[Any], key: Hashable, task: Task) -> TaskResult:
         """`order` holds a reference to the scene's Order, which is fetched only for its first task."""
         with self._lock:
             if scene not in self._scenes:
                 self._scenes[scene] = self._open(ray.get(order[0]))
-            job = self._scenes[scene][0][number]
+            job = self._scenes[scene][0](key)
         return job.perform(task)
 
     def release(self, scene: int) -> None:
@@ -60,7 +61,7 @@ class Worker:
             if scene in self._scenes:
                 self._scenes.pop(scene)[1].close()
 
-    def _open(self, order: Order) -> tuple[list[Job], ExitStack]:
+    def _open(self, order: Order) -> tuple[Callable[[Hashable], Job], ExitStack]:
         worker, image = f"the worker on {socket.gethostname()}", shown(order.source)
         advice = "every machine needs the same file at that path, as on a shared disk"
         with ExitStack() as resources:
@@ -71,4 +72,5 @@ class Worker:
                 raise SkysiftError(f"{worker} cannot see {image} ({error}): {advice}") from error
             if seen != (order.copy, order.reading):
                 raise SkysiftError(f"{worker} sees a different {image}: {advice}")
-            return self._scanner.jobs(raster, order.area)[0], resources.pop_all()
+            jobs = cache(lambda key: self._scanner.jobs(raster, order.area)[0][key])
+            return jobs, resources.pop_all()
