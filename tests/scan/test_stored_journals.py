@@ -3,8 +3,11 @@
 Each holds the three blocks of `scene`, scanned by the model in stored/model with the version "stored".
 """
 
+import ast
+import base64
 import gc
 import shutil
+import sys
 import threading
 from pathlib import Path
 
@@ -15,7 +18,7 @@ from skysift.imagery import open_raster
 from skysift.runtime.bundle import read_manifest
 from skysift.runtime.model import Model
 from skysift.runtime.origin import Origin
-from skysift.scan import identity, journal
+from skysift.scan import format1, identity, journal, records
 from skysift.scan.coordinator import Executor
 from skysift.scan.pipeline import Scanner
 from tests.scan.paint import PaintEngine, paint
@@ -85,20 +88,25 @@ def test_an_old_journal_takes_new_records_beside_its_own(tmp_path, monkeypatch):
     assert [resumed(path)[1] for _ in range(2)] == [1, 0]
 
 
-@formats
-def test_threads_may_take_turns_anywhere_in_a_record(tmp_path, version):
-    """A collection lets another thread in halfway through NumPy's parsing of a header, which can break it."""
+@pytest.mark.parametrize(("version", "decode"), [(1, format1.decode), (2, records.decode)])
+def test_two_threads_may_read_records_at_once(version, decode):
+    """A garbage collection can let a second thread in while the first is parsing a header of NumPy's."""
+    line = (STORED / f"format-{version}.journal").read_bytes().splitlines()[1]
+    payload, others = base64.b64decode(records.from_line(line)[1]), []
 
     def give_way(*_):
-        if threading.current_thread().name.startswith("skysift-scan"):
-            threading.Event().wait(2e-4)
+        if sys._getframe(1).f_code is ast.parse.__code__ and len(others) < 8:
+            others.append(other := threading.Thread(target=decode, args=(payload,)))
+            other.start(), other.join(0.02)
 
     before = gc.get_threshold()
     gc.set_threshold(5), gc.callbacks.append(give_way)
     try:
-        assert resumed(copy(version, tmp_path))[1] == 0
+        assert decode(payload).heat.shape[0] == 16
     finally:
         gc.set_threshold(*before), gc.callbacks.remove(give_way)
+        for other in others:
+            other.join()
 
 
 def test_a_frame_fits_only_after_the_same_frame():
