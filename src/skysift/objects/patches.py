@@ -1,0 +1,114 @@
+"""Small pieces of scanned pictures, read again to settle a doubt."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from skysift.imagery import Raster
+from skysift.stream.parts import Picture
+
+_OPEN = 4
+"""Rasters kept open: those that meet at a corner of a grid of tiles."""
+_BLACK = 4
+"""The brightest value of a collar that a file does not declare, as gdalwarp leaves one by default."""
+
+
+class Patch(NamedTuple):
+    rgb: np.ndarray
+    valid: np.ndarray
+    """(H, W) where the picture has data. Elsewhere `rgb` is black."""
+
+    def shows(self, corners: np.ndarray) -> float:
+        """The share of a convex polygon, in the patch's pixels, that has data."""
+        inside = np.zeros(self.valid.shape, np.uint8)
+        cv2.fillConvexPoly(inside, np.floor(corners).astype(np.int32), 1)
+        return float(self.valid[inside > 0].mean()) if inside.any() else 0.0
+
+
+class Patches:
+    """Reads from pictures, and keeps the last few open."""
+
+    def __init__(self) -> None:
+        self._rasters: dict[Picture, Raster] = {}
+
+    def close(self) -> None:
+        while self._rasters:
+            self._rasters.popitem()[1].close()
+
+    def read(self, picture: Picture, x0: int, y0: int, x1: int, y1: int, shrink: int = 1) -> Patch:
+        """A window, which may reach beyond the picture. Its edges are multiples of `shrink`."""
+        shape = (y1 - y0) // shrink, (x1 - x0) // shrink
+        rgb, valid = np.zeros((*shape, 3), np.uint8), np.zeros(shape, bool)
+        left, top = max(x0, 0), max(y0, 0)
+        right, bottom = min(x1, picture.scene.width), min(y1, picture.scene.height)
+        if left < right and top < bottom:
+            pixels = self._raster(picture).read(left, top, right, bottom, shrink)
+            row, column = (top - y0) // shrink, (left - x0) // shrink
+            place = np.s_[row : row + pixels.rgb.shape[0], column : column + pixels.rgb.shape[1]]
+            black = cv2.inRange(pixels.rgb, (0, 0, 0), (_BLACK,) * 3)  # type: ignore[call-overload]
+            valid[place] = cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((9, 9), np.uint8)) == 0
+            if pixels.valid is not None:
+                valid[place] &= pixels.valid
+            rgb[place] = pixels.rgb
+            rgb[~valid] = 0
+        return Patch(rgb, valid)
+
+    def warped(
+        self, picture: Picture, width: int, height: int, to_pixels: Callable[[np.ndarray], np.ndarray]
+    ) -> Patch:
+        """The picture on another grid. `to_pixels` takes points on that grid to the picture's own pixels."""
+        corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], float)
+        there = to_pixels(corners)
+        if not np.isfinite(there).all():
+            return Patch(np.zeros((height, width, 3), np.uint8), np.zeros((height, width), bool))
+        shrink = max(int(math.sqrt(cv2.contourArea(there.astype(np.float32)) / (width * height)) + 0.01), 1)
+        size = np.array([picture.scene.width, picture.scene.height])
+        low = (np.clip(there.min(0), 0, size) // shrink - 2).astype(int) * shrink
+        high = (np.clip(there.max(0), 0, size) // shrink + 3).astype(int) * shrink
+        rgb, valid = self.read(picture, *low.tolist(), *high.tolist(), shrink)
+        pairs = (points.astype(np.float32) - 0.5 for points in (corners, (there - low) / shrink))
+        matrix, grid = cv2.getPerspectiveTransform(*pairs), (width, height)
+        # Blending with the black beyond the data would draw a dark line along every seam.
+        both = np.dstack([rgb, valid.astype(np.uint8) * 255])
+        both = cv2.warpPerspective(both, matrix, grid, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        valid = both[..., 3] >= 127
+        rgb = cv2.divide(both[..., :3].copy(), both[..., [3, 3, 3]].copy(), scale=255)
+        rgb[~valid] = 0
+        return Patch(rgb, valid)
+
+    def _raster(self, picture: Picture) -> Raster:
+        raster = self._rasters.pop(picture, None) or picture.open()
+        self._rasters[picture] = raster
+        if len(self._rasters) > _OPEN:
+            self._rasters.pop(next(iter(self._rasters))).close()
+        return raster
+
+
+def likeness(a: Patch, b: Patch, reach: int = 2) -> float | None:
+    """The correlation of two patches' detail where both have data, at the best shift within `reach` pixels.
+
+    Brightness, contrast and sharpness count for little. None where there is too little detail to tell.
+    """
+    shared = cv2.erode((a.valid & b.valid).astype(np.uint8), np.ones((2 * reach + 3,) * 2, np.uint8))
+    shared = shared[reach:-reach, reach:-reach]
+    if shared.sum() < 200:
+        return None
+    first, second = (_detail(patch.rgb, a.valid & b.valid) for patch in (a, b))
+    template = first[reach:-reach, reach:-reach]
+    if max(template[shared > 0].std(), second[reach:-reach, reach:-reach][shared > 0].std()) < 3:
+        return None
+    scores = cv2.matchTemplate(second, template, cv2.TM_CCOEFF_NORMED, mask=shared)
+    return float(np.nan_to_num(scores, posinf=0, neginf=0).max())
+
+
+def _detail(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    weights = valid.astype(np.float32)
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) * weights
+    fine, coarse = (
+        cv2.GaussianBlur(grey, (0, 0), sigma) / (cv2.GaussianBlur(weights, (0, 0), sigma) + 1e-6)
+        for sigma in (1.2, 6)
+    )
+    return fine - coarse
