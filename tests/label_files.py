@@ -20,6 +20,10 @@ def put(path, content=""):
     return path
 
 
+def tags(**values):
+    return "".join(f"<{tag}>{value}</{tag}>\n" for tag, value in values.items())
+
+
 def picture(path, size=(200, 100), **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.new("RGB", size, (90, 120, 60)).save(path, **options)

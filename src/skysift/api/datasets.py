@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from skysift.datasets.conversion import LabelFormat, check_format, write_splits
-from skysift.datasets.formats.task_files import merge_results
+from skysift.datasets.formats import task_files
 from skysift.datasets.loading import read_splits
+from skysift.datasets.merging import merged
 from skysift.datasets.patches import check_grid, write_patches
 from skysift.datasets.renaming import Rename
 from skysift.datasets.writing import check_output
 from skysift.errors import SkysiftError
+from skysift.files import Guard, check_writable
 
 
 def info(subject: str | Path, *, class_field: str | None = None, rename: Rename = None) -> dict[str, Any]:
@@ -20,13 +22,16 @@ def info(subject: str | Path, *, class_field: str | None = None, rename: Rename 
     `class_field` and `rename` are as in `convert`.
     """
     from skysift.datasets.description import describe_dataset
-    from skysift.imagery import IMAGE_SUFFIXES, describe_raster
-    from skysift.imagery.inputs import VIDEO_SUFFIXES, is_url
+    from skysift.imagery import describe_raster, is_image
+    from skysift.imagery.formats import CONVERSIONS, VIDEO_SUFFIXES
+    from skysift.imagery.inputs import is_url
     from skysift.runtime.bundle import MANIFEST, SHIPPED, find_model, read_manifest
     from skysift.runtime.loading import is_graph, load
 
     path = Path(subject)
-    if is_url(subject) or (path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES and not path.is_dir()):
+    if is_url(subject) or (
+        not path.is_dir() and (is_image(path) or path.suffix.lower() in {*VIDEO_SUFFIXES, *CONVERSIONS})
+    ):
         facts = describe_raster(subject)
     elif is_graph(path) or (path.suffix.lower() == ".pt" and not path.is_dir()):
         facts = load(path).manifest.model_dump(mode="json")
@@ -81,9 +86,24 @@ def split(
     return list(dict.fromkeys(notes + write_patches(splits, Path(output), size, overlap, rates)))
 
 
-def merge(results: str | Path, output: str | Path, *, iou: float = 0.1) -> dict[str, int]:
+def merge(
+    results: str | Path, output: str | Path, *, iou: float = 0.1, overwrite: bool = False
+) -> dict[str, int]:
     """Join DOTA task files on patches into task files on whole images, and count the boxes by class.
 
     Either place is a folder or a zip. Boxes of one class that overlap by more than `iou` are one object.
+    Files that skysift did not write are replaced only with `overwrite`.
     """
-    return merge_results(results, output, iou)
+    source, target = Path(results), Path(output)
+    if not 0 <= iou <= 1:
+        raise SkysiftError(f"the IoU threshold must be from 0 to 1, not {iou}")
+    check_writable(target, folder=not task_files.is_zip(target))
+    if source.exists() and target.exists() and source.samefile(target):
+        raise SkysiftError(f"{target} holds the results to merge: choose another place for the output")
+    found = task_files.read_results(source)
+    task, guard = 2 if found.upright else 1, Guard(task_files.files_of(source), overwrite)
+    for path in task_files.task_paths(target, found.classes, task):
+        guard.check(path, task_files.is_task_file)
+    whole = merged(found, iou)
+    task_files.write_task_files(whole, target, task)
+    return {name: int((whole.labels == label).sum()) for label, name in enumerate(whole.classes)}

@@ -1,9 +1,11 @@
 """Scoring a model, or result files, against labels."""
 
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from skysift.api.batch import Batch
 from skysift.api.detection import scanner
@@ -14,17 +16,15 @@ from skysift.datasets.renaming import Rename, check_renamed, new_names
 from skysift.datasets.synonyms import class_hint
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
-from skysift.evaluation.gating import Tile, TradeOff, deciles, trade_off
+from skysift.evaluation.gating import TimedTile, TradeOff, deciles, trade_off
 from skysift.evaluation.scoring import Metric, Scores, check_classes, check_metric, score
 from skysift.imagery import open_raster
-from skysift.nn.grids import STRIDE
 from skysift.runtime.bundle import DEFAULT_MODEL
-from skysift.runtime.candidates import Candidates
 from skysift.runtime.loading import load
-from skysift.runtime.model import Model, padded
+from skysift.runtime.model import Model
+from skysift.scan.inference import ScanView
 from skysift.scan.pipeline import SCORING_FLOOR
 from skysift.scan.resolution import choose_sizing
-from skysift.scan.windows import Window, tiles
 
 
 def evaluate(
@@ -131,20 +131,27 @@ def _images(dataset: Dataset) -> list[tuple[str, Path]]:
     return [(image.name, image.image) for image in dataset.images if image.image]
 
 
-def timed_tiles(model: Model, name: str, path: Path) -> Iterator[Tile]:
+def timed_tiles(model: Model, name: str, path: Path) -> Iterator[TimedTile]:
+    """The tiles of an ungated scan. A model of whole images has one for each image."""
     with open_raster(path, name=name) as raster:
-        # A model of whole images has one tile for each.
         sizing = choose_sizing(raster, model.manifest)
-        view = sizing.view(raster, 1) if sizing.fitted else raster
-        scene, shrink = Window(0, 0, view.width, view.height), raster.width / view.width
-        for window in [scene] if sizing.fitted else tiles(scene):
-            images, started = padded(view.read(*window).rgb, STRIDE)[None], time.perf_counter()
-            objectness, maps = model.engine.trunk(images)
-            gated = time.perf_counter()
-            found = Candidates(*model.engine.head(maps, SCORING_FLOOR)[:3]).suppressed(model.manifest.nms)
-            found = model.settled(model.trimmed(found, window.width, window.height), SCORING_FLOOR)
-            ended, found = time.perf_counter(), found.placed(window.x0, window.y0)
-            boxes = found.boxes * (shrink, shrink, shrink, shrink, 1)
+        view = ScanView(
+            sizing.view(raster, 1) if sizing.fitted else raster, model, model.labels_of(None), SCORING_FLOOR
+        )
+        shrink = raster.width / view.extent.width
+        for window in [view.extent] if sizing.fitted else view.policy.tiles(view.extent):
+            pixels = [view.read(window).pixels.rgb]
+            _, trunk = _timed(model.detect, pixels, SCORING_FLOOR, math.inf)  # No tile passes this threshold.
+            [prediction], whole = _timed(model.detect, pixels, SCORING_FLOOR)
+            found = model.settled(model.trimmed(prediction.found, window.width, window.height), SCORING_FLOOR)
+            boxes = found.placed(window.x0, window.y0).boxes * (shrink, shrink, shrink, shrink, 1)
             detections = Detections(boxes, found.scores, found.labels, model.classes, raster.scene)
             x0, y0, x1, y1 = (edge * shrink for edge in window)
-            yield Tile((x0, y0, x1, y1), float(objectness.max()), detections, gated - started, ended - gated)
+            yield TimedTile(
+                (x0, y0, x1, y1), float(prediction.objectness.max()), detections, trunk, max(whole - trunk, 0)
+            )
+
+
+def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    started = time.perf_counter()
+    return function(*arguments), time.perf_counter() - started

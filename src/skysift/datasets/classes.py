@@ -35,8 +35,8 @@ DOTA_CLASSES = (
 
 
 def listed_classes(part: Part) -> tuple[str, ...] | None:
-    """The lines of the dataset's classes.txt, if it has one."""
-    file = part.beside("classes.txt")
+    """The lines of the dataset's classes.txt, or of Darknet's obj.names, if it has one."""
+    file = part.beside("classes.txt") or part.beside("obj.names")
     return tuple(name for line in read_text(file).splitlines() if (name := line.strip())) if file else None
 
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
 
+import numpy as np
+
 from skysift.datasets.classes import in_order
 from skysift.datasets.labels import Dataset
 from skysift.datasets.loading import format_module
@@ -37,6 +39,6 @@ def write_splits(splits: Mapping[str, Dataset], folder: Path, format: str) -> li
         )
     if format != "dota" and any(image.gsd for image in images):
         notes.append(f"{format} has no place for the labels' metres per pixel")
-    if any(image.headings is not None for image in images):
+    if any(image.headings is not None and np.isfinite(image.headings).any() for image in images):
         notes.append(f"{format} has no place for headings")
     return notes

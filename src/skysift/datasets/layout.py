@@ -2,21 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
+from importlib import import_module
+from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
-from skysift.datasets.formats import tt100k
 from skysift.datasets.reading import Part, read_rows
-from skysift.datasets.recognition import json_format, recognise
+from skysift.datasets.recognition import document_format, recognise
 from skysift.datasets.tree import (
     SPLITS,
     VECTOR_SUFFIXES,
     absolute,
     files_under,
     homes,
-    is_image,
     split_named,
     top_of,
     walk,
@@ -24,10 +23,30 @@ from skysift.datasets.tree import (
 )
 from skysift.errors import SkysiftError, some
 from skysift.files import read_bytes, read_text
+from skysift.imagery.formats import is_image, raster_tables
 
 BACKGROUND = "background"
-_KNOWN = "DOTA, YOLO-OBB, COCO, GeoJSON, GeoPackage, HRSC2016, UCAS-AOD, roLabelImg, TT100K or Okutama-Action"
-_PER_IMAGE = ("dota", "yolo-obb", "hrsc2016", "rolabelimg", "ucas-aod")
+_KNOWN = (
+    "DOTA, YOLO, COCO, Pascal VOC, CVAT, Label Studio, LabelMe, GeoJSON, GeoPackage, Shapefile, "
+    "DIOR-R, FAIR1M, HRSC2016, UCAS-AOD, VisDrone, TT100K or Okutama-Action"
+)
+_PER_IMAGE = (
+    "dota",
+    "yolo-obb",
+    "hrsc2016",
+    "voc",
+    "ucas-aod",
+    "fair1m",
+    "labelme-xml",
+    "labelme",
+    "visdrone",
+)
+_WITH_SPLITS = ("tt100k", "cvat")
+"""Formats in which one file gives each image's split."""
+_COMPANION = re.compile(
+    r".*\.ya?ml|labelmap\.txt|obj\.(data|names)|notes\.json|(default|train|val|valid|test)\.txt"
+)
+"""Files that describe the labels of an export, and hold none."""
 _T = TypeVar("_T")
 
 
@@ -50,6 +69,8 @@ def find_parts(path: Path, unlabelled: bool = False) -> dict[str, Part]:
 def _from_file(file: Path) -> dict[str, Part]:
     if file.suffix.lower() in (".yaml", ".yml"):
         return _from_settings(file) or _from_folder(file.parent)
+    if file.suffix.lower() == ".zip":
+        raise SkysiftError(f"{file} is an archive; unpack it, and give the folder")
     format, labels = recognise([file], file.parent)
     if format is None:
         raise SkysiftError(f"{file} is not a dataset folder or a label file of {_KNOWN}")
@@ -58,28 +79,29 @@ def _from_file(file: Path) -> dict[str, Part]:
         return {"": part}
     near = file.parent if split_named(file.parent.name) else top_of(file.parent)
     part = replace(part, images=list(filter(is_image, files_under(near))))
-    return _in_order(tt100k.divide(part)) if format == "tt100k" else {"": part}
+    if format not in _WITH_SPLITS:
+        return {"": part}
+    return _in_order(import_module(f"skysift.datasets.formats.{format}").divide(part))
 
 
 def _from_folder(folder: Path, unlabelled: bool = False) -> dict[str, Part]:
     if (settings := _settings_in(folder)) and (parts := _from_settings(settings)):
         return parts
     tree = walk(folder)
-    if table := next((file for file in tree[folder] if json_format(file) == "tt100k"), None):
-        return _from_file(table)
-    lists = {
-        split_named(file.stem): file
-        for place, files in tree.items()
-        if "ImageSets" in place.relative_to(folder).parts[:1]
-        for file in with_suffix(files, ".txt")
-    }
+    tables = [file for file in tree[folder] if document_format(file) in _WITH_SPLITS]
+    if len(tables) == 1 and not _split_in(tables[0]):
+        return _from_file(tables[0])
+    # Pascal VOC has lists for several tasks, of which Main is detection.
+    places = [place for place in tree if place.relative_to(folder).parts[:1] in (("ImageSets",), ("Main",))]
+    places.sort(key=lambda place: place.name == "Main")
+    lists = {split_named(file.stem): file for place in places for file in with_suffix(tree[place], ".txt")}
     return (
         _from_lists(folder, tree, _in_order(lists)) if any(lists) else _from_names(folder, tree, unlabelled)
     )
 
 
 def _from_names(folder: Path, tree: dict[Path, list[Path]], unlabelled: bool) -> dict[str, Part]:
-    """A file belongs to the split that a folder above it, or a COCO file itself, is named after."""
+    """A file's split is in the name of a folder above it or, if it labels many images, in its own."""
     groups: dict[str, list[Path]] = defaultdict(list)
     image_roots: dict[str, set[Path]] = defaultdict(set)
     for place, files in tree.items():
@@ -90,8 +112,10 @@ def _from_names(folder: Path, tree: dict[Path, list[Path]], unlabelled: bool) ->
             if any(map(is_image, files)):
                 image_roots[split].add(Path(*steps[:depth]))
         for file in files if not split else ():
-            words = re.split(r"[\W_]", file.stem) if json_format(file) == "coco" else ()
-            groups[next(filter(None, map(split_named, words)), "")].append(file)
+            own = _split_in(file)
+            groups[own if own and document_format(file) not in (None, "geojson", "labelme") else ""].append(
+                file
+            )
     loose = groups.pop("", [])
     chosen = _in_order({split: files for split, files in groups.items() if files})
     parts = {split: _part(folder, files, split, loose) for split, files in chosen.items()}
@@ -112,13 +136,18 @@ def _from_names(folder: Path, tree: dict[Path, list[Path]], unlabelled: bool) ->
     return _noting_the_rest(labelled or {"": whole}, tree)
 
 
+def _split_in(file: Path) -> str:
+    """The split that a word of a name such as instances_train.json stands for, or ''."""
+    return next(filter(None, map(split_named, re.split(r"[\W_]", file.stem))), "")
+
+
 def _part(folder: Path, files: Sequence[Path], split: str = "", loose: Sequence[Path] = ()) -> Part:
     """`loose` files belong to no split, and stand in where this one has no images or no labels."""
     images: list[Path] = []
     others: list[Path] = []
     for file in files:
         (images if is_image(file) else others).append(file)
-    format, labels = recognise(others, folder)
+    format, labels = recognise([*others, *filter(_holds_vectors, with_suffix(images, ".gpkg"))], folder)
     if format is None and not any(map(is_image, loose)) and (shared := with_suffix(loose, *VECTOR_SUFFIXES)):
         format, labels = "geojson", shared
     if not images:
@@ -129,8 +158,19 @@ def _part(folder: Path, files: Sequence[Path], split: str = "", loose: Sequence[
     return Part(format or BACKGROUND, folder, images, labels, near, split, settings=settings)
 
 
+def _holds_vectors(file: Path) -> bool:
+    """Whether a GeoPackage of imagery has layers too. One that cannot be read is an error."""
+    from skysift.geo.layers import read_layers
+
+    raster_tables(file)
+    try:
+        return bool(read_layers(file))
+    except SkysiftError:  # GDAL opens it as vectors only if it has some.
+        return False
+
+
 def _from_lists(folder: Path, tree: dict[Path, list[Path]], lists: dict[str, Path]) -> dict[str, Part]:
-    """ImageSets/{split}.txt names each split's images, as in HRSC2016 and repackaged UCAS-AOD."""
+    """ImageSets/{split}.txt names each split's images, as in Pascal VOC, DIOR-R and HRSC2016."""
     places = [place for place in tree if place.is_relative_to(folder / "FullDataSet")]
     places = places or [place for place in tree if not place.is_relative_to(folder / "ImageSets")]
     whole = _part(folder, [file for place in places for file in tree[place]])
@@ -138,12 +178,22 @@ def _from_lists(folder: Path, tree: dict[Path, list[Path]], lists: dict[str, Pat
         raise SkysiftError(f"{folder} has ImageSets but no label file for each image")
     known, parts = {file.stem for file in whole.labels}, {}
     for split, file in lists.items():
-        lines = {Path(row[0]).stem if is_image(Path(row[0])) else row[0]: n for n, row in read_rows(file)}
+        lines = {_listed_stem(row, known): n for n, row in read_rows(file)}
         if missing := [stem for stem in lines if stem not in known]:
             raise SkysiftError(f"{file}, line {lines[missing[0]]}: {missing[0]} has no label file")
         images, labels = ([f for f in files if f.stem in lines] for files in (whole.images, whole.labels))
         parts[split] = replace(whole, images=images, labels=labels, split=split)
+    listed = {file for part in parts.values() for file in part.labels}
+    if rest := [file for file in whole.labels if file not in listed]:
+        note = f"left out label files that ImageSets puts in no split: {some(rest)}"
+        parts = {split: replace(part, notes=(note,)) for split, part in parts.items()}
     return parts
+
+
+def _listed_stem(row: list[str], known: Collection[str]) -> str:
+    """A line may hold folders, spaces, an image's ending or further columns."""
+    paths = [PureWindowsPath(text) for text in (" ".join(row), row[0])]
+    return next((stem for path in paths for stem in (path.name, path.stem) if stem in known), row[0])
 
 
 def _from_settings(file: Path) -> dict[str, Part]:
@@ -208,9 +258,8 @@ def _check_empty_ground(folder: Path, files: Sequence[Path]) -> None:
 
 def _noting_the_rest(parts: dict[str, Part], tree: dict[Path, list[Path]]) -> dict[str, Part]:
     used = {id(file) for part in parts.values() for file in (*part.images, *part.labels)}
-    rest = [
-        f for files in tree.values() for f in files if id(f) not in used and f.suffix not in (".yaml", ".yml")
-    ]
+    files = (file for place, files in tree.items() if "ImageSets" not in place.parts[-2:] for file in files)
+    rest = [file for file in files if id(file) not in used and not _COMPANION.fullmatch(file.name.lower())]
     if not rest:
         return parts
     note = f"left out, as no part of a labelled split: {some(rest)}"

@@ -1,5 +1,7 @@
 """From outlines of any shape to quadrilaterals."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import shapely
 
@@ -18,6 +20,14 @@ def quadrilaterals(polygons: np.ndarray) -> np.ndarray:
     ]
     (ax, ay), (bx, by) = (corners[:, 2] - corners[:, 0]).T, (corners[:, 3] - corners[:, 1]).T
     return np.where((ax * by < ay * bx)[:, None, None], corners[:, [0, 3, 2, 1]], corners)
+
+
+def enclosing(outlines: Sequence[np.ndarray]) -> np.ndarray:
+    """The `quadrilaterals` of outlines that are each three or more (P, 2) points."""
+    if not outlines:
+        return np.zeros((0, 4, 2))
+    owners = np.repeat(np.arange(len(outlines)), list(map(len, outlines)))
+    return quadrilaterals(shapely.polygons(shapely.linearrings(np.concatenate(outlines), indices=owners)))
 
 
 def filled(rings: tuple[np.ndarray, ...]) -> shapely.Geometry:

@@ -3,9 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ Report: TypeAlias = Callable[[str], None]
 """Takes a fault's message. If it returns, the reader carries on without the faulty row or file."""
 
 LARGEST_NUMBER = 1e9
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -97,17 +98,39 @@ def read_pairs(
     report: Report,
 ) -> Iterator[LabelledImage]:
     """Read a format that has one label file for each image, and names it after the image."""
-    pictures, files = by_stem(images), by_stem(labels)
+    pictures, files, names = _grouped(images), _grouped(labels), image_names(images)
     for stem in sorted(pictures.keys() - files.keys()):
-        report(f"{pictures[stem]} has no label file; add one without objects if nothing is in the image")
-    for stem, file in files.items():
+        report(f"{pictures[stem][0]} has no label file; add one without objects if nothing is in the image")
+    for stem, group in files.items():
         if pictures and stem not in pictures:
-            report(f"{file} has no image: expected one named {stem}")
+            report(f"{group[0]} has no image: expected one named {stem}")
             continue
-        try:
-            yield read_file(file, pictures.get(stem), report)
-        except SkysiftError as error:
-            report(str(error))
+        for file, image in _paired(group, pictures.get(stem, [])):
+            try:
+                read = read_file(file, image, report)
+                yield replace(read, name=names[image]) if image else read
+            except SkysiftError as error:
+                report(str(error))
+
+
+def _grouped(files: Iterable[Path], spelling: Callable[[str], str] = str) -> dict[str, list[Path]]:
+    groups = defaultdict(list)
+    for file in files:
+        groups[spelling(file.stem)].append(file)
+    return dict(groups)
+
+
+def _paired(labels: list[Path], images: list[Path]) -> Iterable[tuple[Path, Path | None]]:
+    """Files of one stem, paired by the names of their folders where there are several."""
+    if len(labels) == len(images) > 1:
+        shared = np.array(
+            [[len({*file.parent.parts} & {*i.parent.parts}) for i in images] for file in labels]
+        )
+        best = shared == shared.max(1, keepdims=True)
+        if (best.sum(0) == 1).all() and (best.sum(1) == 1).all():
+            return zip(labels, (images[k] for k in best.argmax(1)), strict=True)
+    pictures = by_stem(images)
+    return [(file, pictures.get(stem)) for stem, file in by_stem(labels).items()]
 
 
 def image_names(images: Sequence[Path]) -> dict[Path, str]:
@@ -130,21 +153,60 @@ def check_size(labels: Path, image: Path | None, width: Any, height: Any) -> Non
 class ImageIndex:
     """Finds the image that a label file names, though it may have been moved or saved in another format."""
 
-    def __init__(self, images: Iterable[Path]) -> None:
-        self._by_stem = defaultdict(list)
-        for image in images:
-            self._by_stem[image.stem].append(image)
+    def __init__(self, images: Iterable[Path], spelling: Callable[[str], str] = str) -> None:
+        """Stems match if their `spelling` does."""
+        self._by_stem, self._spelling = _grouped(images, spelling), spelling
+
+    def has(self, name: str) -> bool:
+        return bool(self._namesakes(name))
 
     def find(self, name: str, where: str) -> Path | None:
         """None only if there are no images at all."""
         if not self._by_stem:
             return None
-        wanted = PureWindowsPath(name)  # It takes both kinds of slash.
-        found = self._by_stem.get(wanted.stem, [])
-        for depth in range(1, len(wanted.parts) + 1):
-            found = [image for image in found if image.parts[-depth:] == wanted.parts[-depth:]] or found
+        wanted, found = PureWindowsPath(name), self._namesakes(name)
+        found = [image for image in found if image.name == wanted.name] or found
+        for depth in range(2, len(wanted.parts) + 1):
+            found = [image for image in found if image.parts[-depth:-1] == wanted.parts[-depth:-1]] or found
         if len(found) != 1:
             raise SkysiftError(
                 f"{where}: expected one image called {name}, but found {some(found) or 'none'}"
             )
         return found[0]
+
+    def _namesakes(self, name: str) -> list[Path]:
+        wanted = PureWindowsPath(name)  # It takes both kinds of slash.
+        return self._by_stem.get(self._spelling(wanted.stem)) or self._by_stem.get(wanted.name, [])
+
+
+def images_near(file: Path, part: Part) -> list[Path]:
+    """The images that a label file may mean. Where several exports lie side by side, each has its own."""
+    own = [i for i in part.images if i.is_relative_to(file.parent)] if len(part.labels) > 1 else []
+    return own or list(part.images)
+
+
+class Listing(Generic[_T]):
+    """The images that label files name, each with what is drawn on it."""
+
+    def __init__(self) -> None:
+        self._entries: dict[Path | str, tuple[_T, str]] = {}
+
+    def add(self, name: str, image: Path | None, drawn: _T, where: str) -> None:
+        if (key := image or name) in self._entries:
+            raise SkysiftError(f"{where} labels {key} again, after {self._entries[key][1]}; keep one")
+        self._entries[key] = drawn, where
+
+    def named(self) -> Iterator[tuple[str, Path | None, _T]]:
+        """Each image's id, its file if that is at hand, and what is drawn on it."""
+        names = image_names([key for key in self._entries if isinstance(key, Path)])
+        for key, (drawn, _) in self._entries.items():
+            yield (
+                (names[key], key, drawn)
+                if isinstance(key, Path)
+                else (PureWindowsPath(key).stem, None, drawn)
+            )
+
+    def notes(self, images: Iterable[Path]) -> list[str]:
+        """A note on those of `images` that no label file names: nothing says that they are empty."""
+        unlisted = [image for image in images if image not in self._entries]
+        return [f"left out images that the labels do not mention: {some(unlisted)}"] if unlisted else []

@@ -1,31 +1,29 @@
-"""Telling which of a split's files are its labels, and in which format."""
+"""Telling which of a split's files are its labels, and in which format, by their structure."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from skysift.datasets.reading import number, read_rows
-from skysift.datasets.tree import LABEL_FOLDER, VECTOR_SUFFIXES, with_suffix
+from skysift.datasets.tree import LABEL_FOLDER, VECTOR_SUFFIXES, split_named, with_suffix
 from skysift.errors import SkysiftError
-from skysift.files import read_bytes
+from skysift.files import head, read_bytes, read_json
+from skysift.imagery import IMAGE_SUFFIXES
 
+BROKEN = "broken"
+"""JSON that cannot be parsed, and so may be labels of any format."""
+_DOCUMENTS = ("geojson", "tt100k", "coco", "cvat", "label-studio", "labelme")
+"""The formats that one file suffices to recognise, in order of preference."""
 _VOTERS = 5
-"""How many files of a kind have a say, so that one faulty file does not decide the format."""
-_JSON_MARKS = {
-    "geojson": re.compile(rb'"type"\s*:\s*"Feature(Collection)?"'),
-    "tt100k": re.compile(rb'"imgs"\s*:\s*\{'),
-    "coco": re.compile(rb'"annotations"\s*:\s*\['),
-}
+"""For the others, how many files or rows have a say, so that a faulty one does not decide the format."""
 _OTHER_COCO_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
-
-
-def json_format(file: Path) -> str | None:
-    if file.suffix.lower() != ".json" or file.name.startswith(_OTHER_COCO_TASKS):
-        return None
-    content = read_bytes(file)
-    return next((name for name, mark in _JSON_MARKS.items() if mark.search(content)), None)
+_XML_ROOT = re.compile(rb"(?s)(?:[^<]++|<\?.*?\?>|<!--.*?-->|<![^>]*+>)*+<([\w:.-]+)")
+_DOTA_HEADER = re.compile(r"imagesource|gsd|acquisition", re.IGNORECASE)
 
 
 def recognise(files: Sequence[Path], folder: Path) -> tuple[str | None, list[Path]]:
@@ -39,27 +37,107 @@ def recognise(files: Sequence[Path], folder: Path) -> tuple[str | None, list[Pat
     }
     if found := _per_image([file for file in files if file.parent in named]):
         return found
-    formats = {file: json_format(file) for file in with_suffix(files, ".json")}
-    formats |= dict.fromkeys(with_suffix(files, *VECTOR_SUFFIXES), "geojson")
-    for name in _JSON_MARKS:
-        if chosen := [file for file, other in formats.items() if other == name]:
-            return name, chosen
-    return _per_image(files) or (None, [])
+    formats = {file: document_format(file) for file in files}
+    for name in _DOCUMENTS:
+        if name in formats.values():
+            kinds = (name, BROKEN) if name in ("labelme", "label-studio") else (name,)
+            return name, [file for file, kind in formats.items() if kind in kinds]
+    if found := _per_image(files):
+        return found
+    broken = [file for file, kind in formats.items() if kind == BROKEN][:1]
+    return "coco" if broken else None, broken  # Any reader of JSON says what is wrong with it.
 
 
-def _per_image(files: Sequence[Path]) -> tuple[str, list[Path]] | None:
-    for suffix, guess in ((".xml", _xml_format), (".txt", _text_format)):
-        chosen = with_suffix(files, suffix)
-        if votes := Counter(islice(filter(None, map(guess, chosen)), _VOTERS)):
-            return votes.most_common(1)[0][0], chosen
-    if chosen:  # All of them are empty.
-        return "yolo-obb" if "labels" in chosen[0].parts[-3:] else "dota", chosen
+def document_format(file: Path) -> str | None:
+    """One of the formats that a single file shows, or BROKEN, or None."""
+    suffix = file.suffix.lower()
+    if suffix in VECTOR_SUFFIXES:
+        return "geojson"
+    try:
+        if suffix == ".xml":
+            return "cvat" if _xml_root(file) == b"annotations" else None
+        if suffix == ".json" and not file.name.startswith(_OTHER_COCO_TASKS):
+            status = file.stat()
+            return _json_format(file.absolute(), status.st_size, status.st_ctime_ns, status.st_mtime_ns)
+    except OSError as error:
+        raise SkysiftError(f"cannot read {file}: {error.strerror or error}") from error
     return None
 
 
+@lru_cache(maxsize=2**16)
+def _json_format(file: Path, *version: int) -> str | None:
+    try:
+        content = read_json(file)
+    except SkysiftError:
+        return BROKEN
+    match content:
+        case {"type": "Feature" | "FeatureCollection"}:
+            return "geojson"
+        case {"imgs": dict()}:
+            return "tt100k"
+        case {"shapes": list()}:
+            return "labelme"
+        case {"annotations": list()} if content.keys() & {"images", "categories"}:
+            return "coco"
+    tasks = content[:_VOTERS] if isinstance(content, list) else [content]
+    return "label-studio" if any(map(_is_task, tasks)) else None
+
+
+def _is_task(task: Any) -> bool:
+    match task:
+        case {"data": dict(), "annotations": list()} | {"data": dict(), "completions": list()}:
+            return True
+        case {"task": {"data": dict()}, "result": list()} | {"annotation_id": _} | {"annotator": _, "id": _}:
+            return True
+        case dict():
+            regions = (value[0] for value in task.values() if isinstance(value, list) and value)
+            return any(isinstance(region, dict) and "original_width" in region for region in regions)
+    return False
+
+
+def _per_image(files: Sequence[Path]) -> tuple[str, list[Path]] | None:
+    xml = with_suffix(files, ".xml")
+    texts = [file for file in with_suffix(files, ".txt") if not _lists_images(file)]
+    for chosen, guess in ((xml, _xml_format), (texts, _text_format)):
+        if votes := Counter(islice(filter(None, map(guess, chosen)), _VOTERS)):
+            return votes.most_common(1)[0][0], chosen
+    # No file has an object that shows the format.
+    if any(_xml_root(file) == b"annotation" for file in xml):
+        return "voc", xml
+    if texts and (
+        any(p.lower().startswith("labeltxt") for p in texts[0].parts[-3:]) or not any(map(_has_text, texts))
+    ):
+        return "yolo-obb" if "labels" in texts[0].parts[-3:] else "dota", texts
+    return None
+
+
+def _xml_root(file: Path) -> bytes | None:
+    match = _XML_ROOT.match(head(file, 8192).replace(b"\0", b""))  # The zeros are UTF-16's.
+    return match[1] if match else None
+
+
 def _xml_format(file: Path) -> str | None:
-    content = read_bytes(file).replace(b"\0", b"")
-    return "hrsc2016" if b"<HRSC_Image" in content else "rolabelimg" if b"<annotation" in content else None
+    content, root = read_bytes(file).replace(b"\0", b""), _xml_root(file)
+    if root != b"annotation":
+        return "hrsc2016" if root == b"HRSC_Image" else None
+    marks = {
+        b"<possibleresult": "fair1m",
+        b"<imagesize": "labelme-xml",
+        b"<pt>": "labelme-xml",
+        b"<object>": "voc",
+    }
+    return next((name for tag, name in marks.items() if tag in content), None)
+
+
+def _lists_images(file: Path) -> bool:
+    """Whether it is a list such as YOLO's train.txt."""
+    if not split_named(file.stem) and file.stem != "default":
+        return False
+    return Path(read_bytes(file).decode(errors="replace").strip()).suffix.lower() in IMAGE_SUFFIXES
+
+
+def _has_text(file: Path) -> bool:
+    return bool(read_bytes(file).decode("utf-8-sig", "replace").strip())
 
 
 def _text_format(file: Path) -> str | None:
@@ -67,16 +145,26 @@ def _text_format(file: Path) -> str | None:
         rows = read_rows(file)
     except SkysiftError:  # The reader reports it, in its turn.
         return None
-    votes = Counter(_row_format(row) for _, row in rows[:_VOTERS])
+    votes = Counter(filter(None, (_row_format(row) for _, row in rows[:_VOTERS])))
     return votes.most_common(1)[0][0] if votes else None
 
 
-def _row_format(row: list[str]) -> str:
+def _row_format(row: list[str]) -> str | None:
     if len(row) >= 10 and row[9].lower() == '"person"':
         return "okutama"
-    numeric = [number(field) >= -1e9 for field in row]
+    cells = " ".join(row).rstrip(",").split(",")
+    if len(cells) in (8, 10) and all(map(_is_number, cells)) and number(cells[-4]) in (0, 1):
+        return "visdrone"
+    numeric = list(map(_is_number, row))
+    shares = len(row) >= 5 and all(numeric) and row[0].isdecimal()
+    if shares and all(abs(number(field)) <= 2.5 for field in row[1:-1]):
+        return "yolo-obb"
     if len(row) in (13, 14) and all(numeric[-13:]):
         return "ucas-aod"
-    if len(row) >= 5 and all(numeric) and row[0].isdecimal() and "." in "".join(row):
-        return "yolo-obb"
-    return "yolo-obb" if len(row) in (5, 9) and set(row[1:]) <= {"0", "1"} else "dota"
+    if len(row) >= 8 and sum(numeric) >= 4:
+        return "yolo-obb" if shares and "." in "".join(row) and len(row) == 9 else "dota"
+    return "dota" if _DOTA_HEADER.match(row[0]) else None
+
+
+def _is_number(text: str) -> bool:
+    return not math.isnan(number(text))

@@ -6,22 +6,25 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from skysift.errors import SkysiftError
-from skysift.imagery import IMAGE_SUFFIXES
+from skysift.imagery import is_image
+from skysift.imagery.marks import is_marked
 
 SPLITS = ("train", "calib", "val", "test")
 VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp")
-LABEL_FOLDER = re.compile(r"labeltxt.*|labels?|annotations?|annfiles", re.IGNORECASE)
+LABEL_FOLDER = re.compile(r"labeltxt.*|labelxmls?|labels?|annotations?|annfiles", re.IGNORECASE)
 IMAGE_FOLDER = re.compile(r"(all|jpeg)?images?|imgs?", re.IGNORECASE)
 
 _SPLIT = re.compile(
-    r"(trainval|train|calib|val|test)(ing|ration|id|idation)?([-_ ]?(set|setframes|dev|challenge))?\d{0,4}"
+    r"(?:obj_|visdrone\d*-(?:det|vid|mot)-(?!test-challenge))?(trainval|train|calib|val|test)"
+    r"(ing|ration|id|idation)?([-_ ]?(set|setframes|dev|challenge))?\d{0,4}"
+    r"(_data)?"
 )
-_SKIPPED_FOLDER = re.compile(r"\..*|__macosx|dota.*_hbb|.*task2_gt|segmentations|landmask")
-"""Hidden folders, and those in which DOTA and HRSC2016 repeat their labels in another form."""
+_SKIPPED_FOLDER = re.compile(r"\..*|__macosx|dota.*_hbb|.*task2_gt|segmentation(s|class|object)|landmask")
+"""Hidden folders, and those in which DOTA, HRSC2016 and Pascal VOC repeat their labels in another form."""
 _SKIPPED_FILE = re.compile(
     r"\..*|(readme|licen[cs]e|copying)\b.*|classes\.txt|gsd\.csv|thumbs\.db|desktop\.ini"
     r"|.*\.(aux\.xml|tiff?\.xml|md|pdf|ovr|msk|prj|wld|tfw|jgw|pgw|j2w|bpw|wpw|(tiff?|jpe?g|png|bmp|jp2|webp)w"
-    r"|qgz|qgs|qml|qmd|cache|gpkg-wal|gpkg-shm|dbf|shx|cpg|qix)"
+    r"|qgz|qgs|qml|qmd|cache|gpkg-wal|gpkg-shm|dbf|shx|cpg|qix|hdr|rrd|ige|aux|jfw)"
 )
 """Files that hold no labels of their own."""
 
@@ -32,16 +35,15 @@ def split_named(name: str) -> str:
     return match[1] if match else ""
 
 
-def is_image(file: Path) -> bool:
-    return file.suffix.lower() in IMAGE_SUFFIXES
-
-
 def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
     return [file for file in files if file.name.lower().endswith(suffixes)]
 
 
 def walk(folder: Path) -> dict[Path, list[Path]]:
-    """The files that may be images or labels, by folder. Links are followed, except round in a circle."""
+    """The files that may be images or labels, by folder. Links are followed, except round in a circle.
+
+    The annotated pictures that skysift wrote are neither.
+    """
 
     def stop(error: OSError) -> None:
         raise SkysiftError(f"cannot read {error.filename}: {error.strerror}")
@@ -55,7 +57,10 @@ def walk(folder: Path) -> dict[Path, list[Path]]:
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if not _SKIPPED_FOLDER.fullmatch(name.lower()))
-        tree[here] = [here / name for name in sorted(names) if not _SKIPPED_FILE.fullmatch(name.lower())]
+        if "Oriented Bounding Boxes" in folders:  # DIOR-R comes with DIOR's upright labels.
+            folders[:] = [name for name in folders if name != "Horizontal Bounding Boxes"]
+        files = (here / name for name in sorted(names) if not _SKIPPED_FILE.fullmatch(name.lower()))
+        tree[here] = [file for file in files if not (is_image(file) and is_marked(file))]
     return tree
 
 

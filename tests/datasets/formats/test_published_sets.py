@@ -4,14 +4,12 @@ import math
 
 import numpy as np
 import pytest
+import shapely
 
 from skysift.datasets.loading import read_dataset, splits
+from skysift.datasets.outlines import filled
 from skysift.errors import SkysiftError
-from tests.label_files import SHIP, SHIP_ROW, picture, put
-
-
-def tags(**values):
-    return "".join(f"<{tag}>{value}</{tag}>\n" for tag, value in values.items())
+from tests.label_files import SHIP, SHIP_ROW, picture, put, tags
 
 
 def hrsc(bow_y=10, width=200):
@@ -142,3 +140,64 @@ def test_okutama(tmp_path):
         "1.1.1_10": ["person"],
     }
     np.testing.assert_allclose(images[2].corners[0], [[10, 20], [30, 20], [30, 40], [10, 40]])
+
+
+def test_dior_r_gives_its_oriented_boxes(tmp_path):
+    names = [
+        f"{axis}_{at}" for at in ("left_top", "right_top", "right_bottom", "left_bottom") for axis in "xy"
+    ]
+    boxes = {
+        "Oriented": tags(robndbox=tags(**dict(zip(names, np.ravel(SHIP), strict=True))), angle=3),
+        "Horizontal": tags(bndbox=tags(xmin=9, ymin=20, xmax=50, ymax=32)),
+    }
+    for name, split, folder in (("00001", "val", "trainval"), ("00002", "test", "test")):
+        picture(tmp_path / f"JPEGImages-{folder}/{name}.jpg")
+        put(tmp_path / f"ImageSets/Main/{split}.txt", name)
+        for kind, box in boxes.items():
+            text = tags(annotation=tags(object=tags(name="ship") + box))
+            put(tmp_path / f"Annotations/{kind} Bounding Boxes/{name}.xml", text)
+    assert splits(tmp_path) == ("val", "test")
+    assert read_dataset(tmp_path, "val").images[0].corners.tolist() == [SHIP]
+
+
+def test_fair1m(tmp_path):
+    points = "".join(tags(point=f"{x}.000000, {y}.000000") for x, y in [*SHIP, SHIP[0]])
+    ship = tags(object=tags(coordinate="pixel", possibleresult=tags(name="Dry Cargo Ship"), points=points))
+    for count, folder in enumerate(("train/part1", "train/part2", "validation")):
+        picture(tmp_path / folder / "images/0.tif")
+        put(tmp_path / folder / "labelXml/0.xml", tags(annotation=tags(objects=ship * count)))
+    empty, image = read_dataset(tmp_path, "train").images
+    assert (len(empty.names), image.image.parts[-3], image.corners.tolist()) == (0, "part2", [SHIP])
+    assert read_dataset(tmp_path, "val").classes == ("Dry Cargo Ship",)
+
+
+def test_visdrone_ignores_what_its_benchmark_does(tmp_path):
+    rows = "100,0,100,50,0,0,0,0\r\n10,20,40,10,1,4,0,1,\r\n190,0,10,10,0,9,0,0\r\n0,90,10,10,0,11,0,0\r\n"
+    for split in ("train", "test-dev", "test-challenge"):
+        picture(tmp_path / f"VisDrone2019-DET-{split}/images/a.jpg")
+    for split in ("train", "test-dev"):
+        put(tmp_path / f"VisDrone2019-DET-{split}/annotations/a.txt", rows)
+    (image,) = read_dataset(tmp_path, "test").images
+    assert (image.names.tolist(), image.difficult.tolist()) == (["car", "bus"], [False, True])
+    assert shapely.Polygon(image.corners[0]).equals(shapely.box(10, 20, 50, 30))
+    assert filled(image.area).area == 200 * 100 - (100 * 50 - 100) - 100
+
+
+def test_visdrone_videos(tmp_path):
+    for frame in (1, 2):
+        picture(tmp_path / f"sequences/uav1/000000{frame}.jpg")
+    put(tmp_path / "annotations/uav1.txt", "2,7,10,20,40,10,1,5,0,0\n")
+    assert {i.name: i.names.tolist() for i in read_dataset(tmp_path).images} == {
+        "uav1_0000001": [],
+        "uav1_0000002": ["van"],
+    }
+
+
+def test_voc_with_numbered_corners_or_a_stray_angle(tmp_path):
+    upright = tags(name="ship", bndbox=tags(xmin=9, ymin=20, xmax=50, ymax=32))
+    corners = "".join(tags(**{f"x{k}": x, f"y{k}": y}) for k, (x, y) in enumerate(SHIP, 1))
+    put(tmp_path / "a.xml", tags(annotation=tags(object=upright + tags(polygon=corners))))
+    assert read_dataset(tmp_path).images[0].corners.tolist() == [SHIP]
+    put(tmp_path / "a.xml", tags(annotation=tags(object=upright + tags(angle=30))))
+    with pytest.raises(SkysiftError, match="no agreed meaning"):
+        read_dataset(tmp_path)

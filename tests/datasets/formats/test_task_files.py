@@ -3,15 +3,17 @@ import zipfile
 import numpy as np
 import pytest
 
+from skysift.api.datasets import merge
 from skysift.datasets.formats import task_files
-from skysift.datasets.formats.task_files import merge_results, read_results
+from skysift.datasets.formats.task_files import read_results
 from skysift.errors import SkysiftError
 from skysift.evaluation.scoring import score
 from skysift.geometry import hulls
 from skysift.outputs.results import write_results
 from tests.boxes import dataset, detections, labelled, squares, unpack_devkit
+from tests.label_files import put
 
-ROW = "a 0.5 40.00 40.00 60.00 40.00 60.00 60.00 40.00 60.00"
+ROW = "a 0.500000000 40.00 40.00 60.00 40.00 60.00 60.00 40.00 60.00"
 
 
 def test_a_folder_has_a_file_for_every_class(tmp_path):
@@ -23,7 +25,7 @@ def test_a_folder_has_a_file_for_every_class(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("format", "task", "row"), [(None, 1, ROW), ("dota-task2", 2, "a 0.5 40.00 40.00 60.00 60.00")]
+    ("format", "task", "row"), [(None, 1, ROW), ("dota-task2", 2, "a 0.500000000 40.00 40.00 60.00 60.00")]
 )
 def test_a_submission_is_a_flat_zip(tmp_path, format, task, row):
     write_results([detections(squares(50), 0.5)], tmp_path / "out.ZIP", format)
@@ -64,7 +66,9 @@ def test_files_as_editors_save_them(tmp_path):
     assert results.corners[0].tolist() == results.corners[1].tolist()
 
 
-@pytest.mark.parametrize("row", ["a 0.5 1 2 3 4", "a", ROW.replace("0.5", "nan"), ROW.replace(".", ",")])
+@pytest.mark.parametrize(
+    "row", ["a 0.5 1 2 3 4", "a", ROW.replace("0.500000000", "nan"), ROW.replace(".", ",")]
+)
 def test_a_faulty_row_is_named(tmp_path, row):
     (tmp_path / "Task1_car.txt").write_text(f"{ROW}\n\n{row}\n")
     with pytest.raises(SkysiftError, match=r"Task1_car.txt, line 3: expected 'image score x1"):
@@ -91,7 +95,7 @@ def test_unreadable_results_are_refused(tmp_path, monkeypatch):
 
 def test_merge_leaves_the_devkits_counts(data, tmp_path):
     patches, expected = unpack_devkit(data, "patch-results", tmp_path)
-    counts = merge_results(patches, tmp_path / "merged")
+    counts = merge(patches, tmp_path / "merged")
     assert counts == expected["boxes_left_after_merging_patch_results_at_iou_0.1"]
     assert len(read_results(tmp_path / "merged")) == sum(counts.values())
 
@@ -109,14 +113,41 @@ def test_ground_truth_in_patches_merges_to_a_perfect_score(tmp_path, tag, rate):
         patches.append(detections(moved[whole], 1.0, labels[whole], f"a__{tag}__{x}___{y}"))
     assert sum(map(len, patches)) > len(boxes)
     write_results(patches, tmp_path / "patches", "dota")
-    assert sum(merge_results(tmp_path / "patches", tmp_path / "merged").values()) == len(boxes)
+    assert sum(merge(tmp_path / "patches", tmp_path / "merged").values()) == len(boxes)
     assert score(dataset(labelled(boxes, labels)), read_results(tmp_path / "merged")).map == 1
 
 
 def test_merge_refuses_whole_images_and_its_own_input(tmp_path):
     (tmp_path / "Task1_car.txt").write_text(ROW)
     with pytest.raises(SkysiftError, match="'a' is not a patch name"):
-        merge_results(tmp_path, tmp_path / "out")
+        merge(tmp_path, tmp_path / "out")
     with pytest.raises(SkysiftError, match="another place"):
-        merge_results(tmp_path, tmp_path)
+        merge(tmp_path, tmp_path)
     assert [file.name for file in tmp_path.iterdir()] == ["Task1_car.txt"]
+
+
+@pytest.mark.parametrize("name", ["out", "out.zip"])
+def test_merging_replaces_only_our_own_results(tmp_path, name):
+    theirs = "a 0.987 40.00 40.00 60.00 40.00 60.00 60.00 40.00 60.00\n"
+    source, target = (
+        put(tmp_path / "in/Task1_car.txt", theirs.replace("a", "b__1__0___0")).parent,
+        tmp_path / name,
+    )
+    for _ in range(2):
+        assert merge(source, target) == {"car": 1}
+    if name == "out":
+        put(target / "Task1_car.txt", theirs)
+    else:
+        with zipfile.ZipFile(target, "w") as archive:
+            archive.writestr("Task1_car.txt", theirs)
+    with pytest.raises(SkysiftError, match="--overwrite"):
+        merge(source, target)
+    assert read_results(target).images == ("a",)
+    merge(source, target, overwrite=True)
+    assert read_results(target).images == ("b",)
+
+
+@pytest.mark.parametrize("score", [0, 1e-7, 0.05, 0.5, np.float32(0.93), 1])
+def test_our_own_rows_are_known_at_any_score(tmp_path, score):
+    task_files.write_task_files(task_files.pool([detections(squares(5), score)]), tmp_path)
+    assert task_files.is_task_file(tmp_path / "Task1_car.txt")

@@ -2,17 +2,16 @@
 
 import json
 import math
-from collections.abc import Mapping
-from pathlib import Path, PureWindowsPath
+from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 
 from skysift.datasets.classes import assemble
-from skysift.datasets.labels import Dataset, LabelledImage, labelled, upright_corners
-from skysift.datasets.outlines import quadrilaterals
-from skysift.datasets.reading import ImageIndex, Part, Report, check_size, image_names, numbers
+from skysift.datasets.labels import Dataset, LabelledImage
+from skysift.datasets.reading import ImageIndex, Listing, Part, Report, check_size
+from skysift.datasets.shapes import MALFORMED, Shapes, around_runs, finite, is_set, turned_box
 from skysift.datasets.writing import place_image, size_of, write_text
 from skysift.errors import SkysiftError, some
 from skysift.files import read_json
@@ -34,38 +33,30 @@ def read(part: Part, report: Report) -> Dataset:
     entries = _by_id(file, content, "images", "file_name")
     if not isinstance(content.get("annotations"), list):
         raise SkysiftError(f"{file}: expected a list of annotations")
-    objects: dict[str, list[tuple[np.ndarray, str, bool]]] = {key: [] for key in entries}
+    objects = {key: Shapes() for key in entries}
     angles: list[float] = []
+    owners = set()
     for count, item in enumerate(content["annotations"], 1):
         try:
-            name = categories[str(item["category_id"])]["name"].strip()
-            crowd = any(int(item.get(key) or 0) for key in ("iscrowd", "ignore", "difficult"))
-            objects[str(item["image_id"])].append((_corners(item, angles), name, crowd))
-        except (KeyError, TypeError, ValueError, OverflowError):
+            name = categories[str(item["category_id"])]["name"]
+            objects[str(item["image_id"])].add(_outline(item, angles), name, _is_difficult(item))
+            owners.add(str(item["category_id"]))
+        except MALFORMED:
             report(f"{file}, annotation {count}: expected {_ANNOTATION}, but found {str(item)[:160]}")
     if 0 < max(map(abs, angles), default=0) <= math.tau:
         report(f"{file}: the bbox angles may be degrees or radians; give the corners in segmentation")
     notes = ["read five-number boxes as centre, size and anticlockwise degrees"] if angles else []
-    pictures, index = {}, ImageIndex(part.images)
+    listing: Listing[Shapes] = Listing()
+    index = ImageIndex(part.images)
     for key, entry in entries.items():
         try:
-            picture = index.find(entry["file_name"], f"{file}, image {key}")
+            picture = index.find(entry["file_name"], where := f"{file}, image {key}")
             check_size(file, picture, entry.get("width"), entry.get("height"))
-            pictures[key] = picture
+            listing.add(entry["file_name"], picture, objects[key], where)
         except SkysiftError as error:
             report(str(error))
-    names = image_names([picture for picture in pictures.values() if picture])
-    if unlisted := [image for image in part.images if image not in names]:
-        notes.append(f"left out images that {file.name} does not list: {some(unlisted)}")
-    images = [
-        labelled(
-            names[p] if p else PureWindowsPath(entries[key]["file_name"]).stem,
-            p,
-            *zip(*objects[key], strict=True),
-        )
-        for key, p in pictures.items()
-    ]
-    return assemble(part, images, report, [entry["name"].strip() for entry in categories.values()], notes)
+    images = (shapes.on(name, image) for name, image, shapes in listing.named())
+    return assemble(part, images, report, _classes(categories, owners), notes + listing.notes(part.images))
 
 
 def write(splits: Mapping[str, Dataset], folder: Path) -> list[str]:
@@ -121,27 +112,60 @@ def _by_id(file: Path, content: Any, section: str, text: str) -> dict[str, Any]:
     return found
 
 
-def _corners(item: Any, angles: list[float]) -> np.ndarray:
-    """(4, 2) corners of an annotation. The angle of a five-number box is added to `angles`."""
+def _classes(categories: Mapping[str, Any], owners: Collection[str]) -> list[str]:
+    """Without a parent category that owns no object, such as Roboflow makes of the project's name."""
+    parents = {str(entry.get("supercategory")) for entry in categories.values()}
+    return [
+        entry["name"].strip()
+        for key, entry in categories.items()
+        if key in owners or entry["name"] not in parents or entry["name"] == entry.get("supercategory")
+    ]
+
+
+def _is_difficult(item: Any) -> bool:
+    attributes = _attributes(item)
+    # CVAT, known by its `occluded`, marks every mask as a crowd.
+    one_mask = "occluded" in attributes and isinstance(item.get("segmentation"), dict)
+    flags = ("ignore", "difficult") if one_mask else ("iscrowd", "ignore", "difficult")
+    return any(int(item.get(key) or 0) for key in flags) or is_set(attributes.get("difficult"))
+
+
+def _attributes(item: Any) -> dict[str, Any]:
+    return item["attributes"] if isinstance(item.get("attributes"), dict) else {}
+
+
+def _outline(item: Any, angles: list[float]) -> np.ndarray:
+    """(P, 2) points around an annotation. The angle of a five-number box is added to `angles`."""
     outline = item.get("segmentation")
+    (degrees,) = finite([_attributes(item).get("rotation") or 0])  # CVAT's: clockwise about the centre.
+    if isinstance(outline, dict) and outline.get("counts") and not _is_difficult(item):
+        runs = _unpacked(outline["counts"]) if isinstance(outline["counts"], str) else outline["counts"]
+        return around_runs(runs, *finite(outline["size"][:1]))[:, ::-1]  # These runs go down the columns.
     if isinstance(outline, list) and any(outline):
         values = [value for ring in outline for value in ring] if isinstance(outline[0], list) else outline
-        points = _finite(values).reshape(-1, 2)
-        if len(points) == 5 and (points[0] == points[4]).all():
-            points = points[:4]
-        if len(points) > 2:
-            return points if len(points) == 4 else quadrilaterals(shapely.linestrings([points]))[0]
-    x, y, w, h, *angle = _finite(item["bbox"])
-    if min(w, h) < 0 or len(angle) > 1:
-        raise ValueError
+        points = finite(values).reshape(-1, 2)
+        # A polygon is already turned, unless it only repeats the upright box.
+        repeats = degrees and all(len(np.unique(axis)) == 2 for axis in points.T)
+        if len(points) > 2 and not repeats:
+            return points
+    x, y, w, h, *angle = finite(item["bbox"]).tolist()
+    if min(w, h) < 0 or len(angle) > 1 or item.get("angle") or item.get("rotation"):
+        raise ValueError  # Such an angle has no agreed unit or direction, and must not be dropped.
     angles += angle
     if angle:
         return to_corners(np.array([x, y, w, h, -math.radians(angle[0])]))
-    return upright_corners([x, y, x + w, y + h])[0]
+    return turned_box(x, y, x + w, y + h, degrees)
 
 
-def _finite(values: Any) -> np.ndarray:
-    row = numbers([values], len(values))[0]
-    if np.isnan(row).any() or isinstance(values, str):
-        raise ValueError
-    return row
+def _unpacked(text: str) -> list[int]:
+    """Compressed run lengths: each signed, in groups of 5 bits, and relative to the last but one."""
+    runs: list[int] = []
+    value = shift = 0
+    for code in (byte - 48 for byte in text.encode("ascii")):
+        value, shift = value | (code & 31) << shift, shift + 5
+        if shift > 60:
+            raise ValueError
+        if not code & 32:
+            runs.append(value - (1 << shift if code & 16 else 0) + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs

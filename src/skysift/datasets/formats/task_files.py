@@ -6,8 +6,8 @@ import itertools
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
@@ -15,19 +15,18 @@ from typing import cast
 import numpy as np
 
 from skysift.datasets import reading
-from skysift.datasets.patches import parse_patch_name
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
-from skysift.files import atomic, check_writable, staging
+from skysift.files import atomic, scratch_folder, staging
 from skysift.geometry import quads
 from skysift.rows import CHUNK, encoded, joined
 
 MAX_ZIP_BYTES = 2 * 1024**3
 """The most text that a zip of results may unpack to: some 25 million boxes."""
 
-_LEAST_PATCH_SIZE = 32
-"""mmrotate's patch names hold the patch's size where the devkit's hold the rate of resizing."""
 _FILE_NAME = re.compile(r"Task([12])_(.+)\.txt", re.IGNORECASE)
+_OWN_ROW = re.compile(rb"\S+ -?(?:0\.0*[1-9]\d{8}|\d\.\d{8}(?:e-\d+)?)(?: -?\d+\.\d\d){4,8}\n")
+"""A task file has no place for a mark, so ours are known by their scores of exactly nine digits."""
 _COLUMNS = {1: "score x1 y1 x2 y2 x3 y3 x4 y4", 2: "score xmin ymin xmax ymax"}
 
 
@@ -62,8 +61,8 @@ class Results:
 
 def pool(found: Sequence[Detections]) -> Results:
     """The detections of several scenes as one table, with classes and images matched by name."""
-    classes = _numbered(name for each in found for name in each.classes)
-    images = _numbered(each.scene.name for each in found)
+    classes = numbered(name for each in found for name in each.classes)
+    images = numbered(each.scene.name for each in found)
     labels = [np.array([classes[name] for name in each.classes], int)[each.labels] for each in found]
     return Results(
         np.concatenate([np.zeros((0, 4, 2)), *(each.corners for each in found)]),
@@ -107,7 +106,7 @@ def read_results(path: Path | str) -> Results:
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise SkysiftError(f"cannot read {path} as a folder or a zip of task files: {error}") from error
     names = [name for each, _ in parsed.values() for name in each]
-    images = _numbered(names)
+    images = numbered(names)
     numbers = np.concatenate([each for _, each in parsed.values()])
     corners = numbers[:, 1:] if task == 1 else numbers[:, [1, 2, 3, 2, 3, 4, 1, 4]]
     return Results(
@@ -121,65 +120,81 @@ def read_results(path: Path | str) -> Results:
     )
 
 
+def files_of(path: Path) -> list[Path]:
+    """The files that `read_results` may read."""
+    return [file for file in path.iterdir() if _FILE_NAME.fullmatch(file.name)] if path.is_dir() else [path]
+
+
 def write_task_files(results: Results, path: Path, task: int = 1) -> None:
+    check_ids(results.images, image_id)
+    with open_task_files(path, results.classes, task) as add:
+        add(results)
+
+
+@contextmanager
+def open_task_files(path: Path, classes: Sequence[str], task: int) -> Iterator[Callable[[Results], None]]:
     """Write one file for every class, found or not, into a folder or, for a `.zip` ending, a zip.
 
     In a folder, earlier results of other classes would pass for part of these, so they are renamed `*.old`.
     """
-    check_ids(results.images, image_id)
-    check_ids(results.classes, class_key)
-    names = [f"Task{task}_{class_id(name)}.txt" for name in results.classes]
-    ids = encoded([image_id(name) for name in results.images])
-    texts = (_text(results[results.labels == label], ids, task) for label in range(len(names)))
-    if is_zip(path):
-        with atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-            for name, text in zip(names, texts, strict=True):
-                # A ZipInfo has no date of its own, so the same results give the same bytes.
-                archive.writestr(zipfile.ZipInfo(name), b"".join(text), zipfile.ZIP_DEFLATED, 1)
-        return
-    with staging(path) as scratch:
-        for name, text in zip(names, texts, strict=True):
-            with (scratch / name).open("wb") as file:
-                file.writelines(text)
-        for earlier in list(path.iterdir()):
-            if earlier.name not in names and _holds_results(earlier, task):
-                spares = (earlier.with_name(f"{earlier.name}.old{k or ''}") for k in itertools.count())
-                earlier.rename(next(spare for spare in spares if not spare.exists()))
+    check_ids(classes, class_key)
+    with scratch_folder(path.parent) if is_zip(path) else staging(path) as scratch:
+        files = {name: scratch / _file_name(name, task) for name in classes}
+        for file in files.values():
+            file.touch()
+
+        def add(results: Results) -> None:
+            ids = encoded([image_id(name) for name in results.images])
+            for label in np.unique(results.labels):
+                with files[results.classes[label]].open("ab") as file:
+                    file.writelines(_text(results[results.labels == label], ids, task))
+
+        yield add
+        if is_zip(path):
+            _pack(files.values(), path)
+        else:
+            _set_aside(path, {file.name for file in files.values()}, task)
 
 
-def merge_results(patch_folder: Path | str, out_folder: Path | str, threshold: float = 0.1) -> dict[str, int]:
-    """Move results on patches back onto their whole images, as the DOTA devkit does, and count them by class.
+def task_paths(path: Path, classes: Sequence[str], task: int) -> list[Path]:
+    """The files that `open_task_files` would write."""
+    return [path] if is_zip(path) else [path / _file_name(name, task) for name in classes]
 
-    A box removes the lower-scoring boxes of its class and image whose IoU with it is above `threshold`.
-    Either place may be a zip.
-    """
-    source, target = Path(patch_folder), Path(out_folder)
-    if not 0 <= threshold <= 1:
-        raise SkysiftError(f"the IoU threshold must be from 0 to 1, not {threshold}")
-    check_writable(target, folder=not is_zip(target))
-    if source.exists() and target.exists() and source.samefile(target):
-        raise SkysiftError(f"{target} holds the results to merge: choose another place for the output")
-    results = read_results(source)
-    patches = []
-    for name in results.images:
-        if (patch := parse_patch_name(name)) is None or not patch[1]:
-            raise SkysiftError(f"{source}: {name!r} is not a patch name such as 'P0001__1__824___0'")
-        patches.append(patch)
-    images = _numbered(patch[0] for patch in patches)
-    places = np.array([patch[1:] for patch in patches], float).reshape(-1, 1, 3)[results.owners]
-    rates = np.where(places[..., :1] < _LEAST_PATCH_SIZE, places[..., :1], 1)
-    merged = suppress(
-        replace(
-            results,
-            corners=(results.corners + places[..., 1:]) / rates,
-            owners=np.array([images[patch[0]] for patch in patches], int)[results.owners],
-            images=tuple(images),
-        ),
-        threshold,
-    )
-    write_task_files(merged, target, 2 if merged.upright else 1)
-    counts = np.bincount(merged.labels, minlength=len(merged.classes))
-    return dict(zip(merged.classes, counts.tolist(), strict=True))
+
+def is_task_file(path: Path) -> bool:
+    """Whether skysift wrote this task file, or this zip of them. Another detector's results are not ours."""
+    try:
+        with ExitStack() as stack:
+            files = [path]
+            if is_zip(path):
+                archive = stack.enter_context(zipfile.ZipFile(path))
+                files = [cast(Path, zipfile.Path(archive, name)) for name in archive.namelist()]
+            return all(_FILE_NAME.fullmatch(file.name) and _has_own_rows(file) for file in files)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError):
+        return False
+
+
+def _has_own_rows(path: Path) -> bool:
+    with path.open("rb") as file:
+        return all(map(_OWN_ROW.fullmatch, itertools.islice(iter(lambda: file.readline(1024), b""), 1000)))
+
+
+def _file_name(name: str, task: int) -> str:
+    return f"Task{task}_{class_id(name)}.txt"
+
+
+def _pack(files: Iterable[Path], path: Path) -> None:
+    with atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for file in files:
+            # A ZipInfo has no date of its own, so the same results give the same bytes.
+            archive.writestr(zipfile.ZipInfo(file.name), file.read_bytes(), zipfile.ZIP_DEFLATED, 1)
+
+
+def _set_aside(folder: Path, names: Collection[str], task: int) -> None:
+    for earlier in list(folder.iterdir()):
+        if earlier.name not in names and _holds_results(earlier, task):
+            spares = (earlier.with_name(f"{earlier.name}.old{k or ''}") for k in itertools.count())
+            earlier.rename(next(spare for spare in spares if not spare.exists()))
 
 
 def suppress(results: Results, threshold: float) -> Results:
@@ -202,10 +217,11 @@ def check_ids(names: Iterable[str], spelling: Callable[[str], str]) -> None:
 
 def _text(results: Results, ids: np.ndarray, task: int) -> Iterator[bytes]:
     points = results.corners.reshape(-1, 8) if task == 1 else quads.bounds(results.corners)
-    columns = [ids[results.owners], results.scores, *points.T]
-    template = "%s %.9g" + " %.2f" * points.shape[1] + "\n"
+    template = "%s %s" + " %.2f" * points.shape[1] + "\n"
     for start in range(0, len(results), CHUNK):
-        yield joined(template, [column[start : start + CHUNK] for column in columns])
+        rows = slice(start, start + CHUNK)
+        scores = np.array([b"%#.9g" % score for score in results.scores[rows].tolist()], bytes)
+        yield joined(template, [ids[results.owners[rows]], scores, *points[rows].T])
 
 
 def _holds_results(file: Path, task: int) -> bool:
@@ -219,7 +235,8 @@ def _holds_results(file: Path, task: int) -> bool:
     return True
 
 
-def _numbered(names: Iterable[str]) -> dict[str, int]:
+def numbered(names: Iterable[str]) -> dict[str, int]:
+    """Each distinct name's number, in order of first appearance."""
     return {name: number for number, name in enumerate(dict.fromkeys(names))}
 
 

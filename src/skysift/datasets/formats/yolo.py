@@ -1,8 +1,9 @@
-"""YOLO-OBB's labels: rows of a class number and four corners as shares of the image's size."""
+"""YOLO's labels: rows of a class number and a box, four corners or a polygon, as shares of the image."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
@@ -10,15 +11,22 @@ import yaml
 from skysift.datasets.classes import assemble, listed_classes
 from skysift.datasets.labels import Dataset, LabelledImage, labelled
 from skysift.datasets.reading import Part, Report, by_stem, image_names, numbers, read_rows, report_rows
-from skysift.datasets.tree import SPLITS, absolute, files_under, is_image, split_named, with_suffix
+from skysift.datasets.tree import SPLITS, absolute, files_under, split_named, with_suffix
 from skysift.datasets.writing import place_image, size_of, write_text
-from skysift.errors import SkysiftError
+from skysift.errors import SkysiftError, some
 from skysift.files import read_text
-from skysift.imagery import image_size
+from skysift.imagery import image_size, is_image
 
-_ROW = "a class number and 8 corner coordinates (or centre, width and height) from 0 to 1"
+_ROW = "a class number and corner coordinates (or centre, width and height) from 0 to 1"
 _REACH = 2
 """How many image sizes from its middle a corner may lie. Larger numbers are likelier to be pixels."""
+
+
+class _Style(NamedTuple):
+    """What follows the box in a row."""
+
+    keypoints: bool
+    tracks: bool
 
 
 def listed_parts(file: Path) -> dict[str, Part]:
@@ -27,6 +35,8 @@ def listed_parts(file: Path) -> dict[str, Part]:
     entries = {
         split_named(key): value for key, value in settings.items() if value not in ("", "null", "~", [])
     }
+    if others := [key for key, value in settings.items() if not split_named(key) and _is_list(value)]:
+        notes.append(f"left out subsets that are not train, calib, val or test: {some(others)}")
     for split in (split for split in SPLITS if split in entries):
         images: list[Path] = []
         labels: list[Path] = []
@@ -39,7 +49,7 @@ def listed_parts(file: Path) -> dict[str, Part]:
                 labels += with_suffix(files_under(_mirror(place)), ".txt") if _mirror(place).is_dir() else []
             else:
                 lines = filter(None, map(str.strip, read_text(place).splitlines()))
-                listed = [absolute(place.parent / line.replace("\\", "/")) for line in lines]
+                listed = [_listed_image(place.parent, line) for line in lines]
                 images += listed
                 labels += filter(Path.is_file, map(_label_of, listed))
         if labels:
@@ -61,17 +71,20 @@ def read(part: Part, report: Report) -> Dataset:
     classes = (
         _class_names(part.settings) if part.settings else None if listed is None else dict(enumerate(listed))
     )
-    images = []
+    settings = _settings(part.settings) if part.settings else {}
+    # Only CVAT, which lists its images in text files, is known to end a row with a track's number.
+    style = _Style("kpt_shape" in settings, any(map(_is_list, settings.values())))
+    images, notes = [], ["left out the keypoints, and read their boxes"] if style.keypoints else []
     for (image, name), file in zip(image_names(part.images).items(), _pair(part, report), strict=True):
         try:
-            images.append(_read_file(file, name, image, classes, report) if file else labelled(name, image))
+            images.append(
+                _read_file(file, name, image, classes, style, report) if file else labelled(name, image)
+            )
         except SkysiftError as error:
             report(str(error))
     if classes is None:
-        return assemble(
-            part, images, report, notes=["classes go by number: no data.yaml or classes.txt names them"]
-        )
-    return assemble(part, images, report, list(classes.values()))
+        notes.append("classes go by number: no data.yaml or classes.txt names them")
+    return assemble(part, images, report, None if classes is None else list(classes.values()), notes)
 
 
 def write(splits: Mapping[str, Dataset], folder: Path) -> list[str]:
@@ -128,6 +141,17 @@ def _locate(file: Path, root: Any, entry: Any) -> Path | None:
     return next((absolute(place) for place in (places[::-1] if root else places) if place.exists()), None)
 
 
+def _is_list(entry: Any) -> bool:
+    return isinstance(entry, str) and entry.endswith(".txt")
+
+
+def _listed_image(folder: Path, line: str) -> Path:
+    """A list may name folders that the dataset has left, or, as CVAT's does, a `data/` that never was."""
+    listed = Path(line.replace("\\", "/"))
+    places = (folder.joinpath(*listed.parts[start:]) for start in range(len(listed.parts)))
+    return absolute(next(filter(os.path.isfile, places), folder / listed))
+
+
 def _mirror(folder: Path) -> Path:
     """The folder with its last `images` changed to `labels`."""
     last = max((k for k, step in enumerate(folder.parts) if step == "images"), default=None)
@@ -149,10 +173,11 @@ def _pair(part: Part, report: Report) -> Sequence[Path | None]:
 
 
 def _read_file(
-    path: Path, name: str, image: Path, classes: Mapping[int, str] | None, report: Report
+    path: Path, name: str, image: Path, classes: Mapping[int, str] | None, style: _Style, report: Report
 ) -> LabelledImage:
     rows = read_rows(path)
-    table = numbers([row if len(row) != 5 else _as_corners(row) for _, row in rows], 9)
+    size = np.array(image_size(image))
+    table = numbers([_as_corners(row, style, size) for _, row in rows], 9)
     index = table[:, 0]
     good = (index >= 0) & (index == index.round()) & (abs(table[:, 1:] - 0.5) <= _REACH).all(1)
     report_rows(path, rows, good, _ROW, report)
@@ -163,9 +188,23 @@ def _read_file(
         )
         good &= known
     names = [str(k) if classes is None else classes[k] for k in index[good].astype(int).tolist()]
-    return labelled(name, image, table[good, 1:].reshape(-1, 4, 2) * image_size(image), names)
+    return labelled(name, image, table[good, 1:].reshape(-1, 4, 2) * size, names)
 
 
-def _as_corners(row: list[str]) -> list[float]:
+def _as_corners(row: list[str], style: _Style, size: np.ndarray) -> Sequence[Any]:
+    """The row as a class number and eight coordinates, or with another length if it cannot be read."""
+    if style.keypoints:
+        row = row[:5]
+    elif style.tracks and len(row) % 2 == 0 and row[-1].isdecimal():
+        row = row[:-1]
+    if len(row) % 2 == 0 or len(row) in (1, 3, 9):
+        return row
+    if len(row) > 5:
+        points = numbers([row[1:]], len(row) - 1).reshape(-1, 2)
+        if not (abs(points - 0.5) <= _REACH).all():
+            return ()
+        from skysift.datasets.outlines import enclosing
+
+        return [row[0], *(enclosing([points * size]) / size).ravel()]
     index, x, y, w, h = numbers([row], 5)[0]
     return [index, x - w / 2, y - h / 2, x + w / 2, y - h / 2, x + w / 2, y + h / 2, x - w / 2, y + h / 2]
