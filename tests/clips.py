@@ -43,3 +43,11 @@ def noisy(count, width=96, height=64):
 def packet_spans(path):
     with av.open(str(path)) as container:
         return [(packet.pos, packet.pos + packet.size) for packet in container.demux(video=0) if packet.size]
+
+
+def subrip(texts, rate):
+    """An .SRT file's text, with `rate` subtitles a second."""
+    stamps = [
+        f"00:{k / rate // 60:02.0f}:{k / rate % 60:06.3f}".replace(".", ",") for k in range(len(texts) + 1)
+    ]
+    return "".join(f"{k + 1}\n{stamps[k]} --> {stamps[k + 1]}\n{text}\n\n" for k, text in enumerate(texts))

@@ -1,9 +1,14 @@
-"""Whether a video file is as long as it says. FFmpeg takes an early end for a normal one."""
+"""Which video files are read, and whether one is as long as it says, which FFmpeg does not check."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
 
 MAX_PARTS = 1_000_000
+CONTAINER_OPTIONS = {
+    # FFmpeg goes by content, and also knows playlists, which name other files and addresses.
+    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,mxf",
+    "protocol_whitelist": "none",
+}
 
 _Part = tuple[bytes, int]
 """The kind of one of a file's outermost parts, and the offset at which it claims to end."""

@@ -14,9 +14,11 @@ from av.video.reformatter import ColorRange
 
 from skysift.errors import SkysiftError
 from skysift.geo.scene import Scene
-from skysift.imagery.containers import is_cut_short, lacks_index
+from skysift.imagery.containers import CONTAINER_OPTIONS, is_cut_short, lacks_index
 from skysift.imagery.inputs import is_url, shown
 from skysift.imagery.orientation import turned
+from skysift.imagery.subtitles import sidecar
+from skysift.imagery.telemetry import read_telemetry
 
 MAX_PIXELS = 16384 * 8704
 """Of one frame: a 16K video's."""
@@ -25,11 +27,6 @@ MAX_STRETCH = 4
 MAX_THREADS = 8
 """Each decoding thread holds frames of its own."""
 
-_CONTAINER_OPTIONS = {
-    # FFmpeg goes by content, and also knows playlists, which name other files and addresses.
-    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,mxf",
-    "protocol_whitelist": "none",
-}
 _CODEC_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 _HDR_CURVES = {16: "PQ", 18: "HLG"}
 _MATRICES = {0, 1, 2, 4, 5, 6, 7, 9}
@@ -59,6 +56,8 @@ class Frame:
     stored: av.VideoFrame
     orientation: int
     ycgco: bool = False
+    gsd: float | None = None
+    """Roughly its metres per pixel, if telemetry gives a height."""
 
     def rgb(self) -> np.ndarray:
         """(H, W, 3) as a player shows it. The matrix and range of its colours are the frame's own."""
@@ -94,8 +93,12 @@ class Video:
                 self.notes += (f"The video is HDR ({curve}), and was read without tone mapping.",)
             if first.colorspace not in (*_MATRICES, _YCGCO):
                 self.notes += ("The video has a rare colour matrix, and was read as BT.709.",)
-            self.scene = Scene(name or self.path.stem, *self._size(first), self.path, frame=0, time=0.0)
-            """That of the first frame."""
+            self._telemetry, size = read_telemetry(self.path), self._size(first)
+            self.scene = Scene(name or self.path.stem, *size, self.path, frame=0, time=0.0)
+            """That of the first frame. It has a rough placement if telemetry may place any frame."""
+            if self._telemetry:
+                placement, taken = self._telemetry.first_camera(size), self._telemetry.at(0).taken
+                self.scene = replace(self.scene, placement=placement, taken=taken)
             self._resources = resources.pop_all()
 
     def __enter__(self) -> "Video":
@@ -103,6 +106,11 @@ class Video:
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Those that it reads."""
+        return (self.path, beside) if (beside := sidecar(self.path)) else (self.path,)
 
     @property
     def codec(self) -> str:
@@ -137,7 +145,7 @@ class Video:
                 ycgco = stored.colorspace == _YCGCO
                 if stored.colorspace not in _MATRICES:
                     stored.colorspace = _BT709
-                yield Frame(scene, float(duration), stored, self._orientation, ycgco)
+                yield self._located(Frame(scene, float(duration), stored, self._orientation, ycgco))
 
     @property
     def damage(self) -> SkysiftError | None:
@@ -148,6 +156,15 @@ class Video:
         if self._faults:
             return SkysiftError(f"{self.path} is damaged: it gave {count}, but some are flawed or missing")
         return None
+
+    def _located(self, frame: Frame) -> Frame:
+        """With what telemetry states outright. Tracking works out the rest from the whole flight."""
+        if self._telemetry is None:
+            return frame
+        reading = self._telemetry.at(frame.scene.time or 0)
+        camera = reading.camera((frame.scene.width, frame.scene.height))
+        scene = replace(frame.scene, placement=camera if reading.is_complete else None, taken=reading.taken)
+        return replace(frame, scene=scene, gsd=camera.gsd if reading.height > 0 else None)
 
     def _open(self, resources: ExitStack, threads: int) -> None:
         path = self.path
@@ -173,7 +190,7 @@ class Video:
                 file,
                 "r",
                 options=_CODEC_OPTIONS,
-                container_options=_CONTAINER_OPTIONS,
+                container_options=CONTAINER_OPTIONS,
             )
         except (av.FFmpegError, OSError) as error:
             fault = (

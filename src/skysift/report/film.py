@@ -12,7 +12,7 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
-from skysift.files import atomic
+from skysift.files import atomic, one_for_each
 from skysift.geo.scene import Scene
 from skysift.imagery.marks import is_marked, mark_video
 from skysift.report.picture import mark_frame
@@ -25,10 +25,8 @@ _ENCODING = {"preset": "superfast", "crf": "20", "bf": "0", "colorspace": "bt709
 
 
 def targets(path: Path, scenes: Sequence[Scene]) -> list[Path]:
-    """The file of each video: `path` for one, and `path` with each video's name for several."""
-    if len(scenes) == 1:
-        return [path]
-    return [path.with_name(f"{path.stem}-{scene.name.replace('/', '-')}{path.suffix}") for scene in scenes]
+    """The file of each video."""
+    return one_for_each(path, [scene.name for scene in scenes])
 
 
 def check(path: Path, scenes: Sequence[Scene]) -> None:
