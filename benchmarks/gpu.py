@@ -17,20 +17,19 @@ import skysift
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.detectors import RECIPE, eight_tiles
 from benchmarks.scenes import build, cut_of
-from skysift.geometry import iou
 from skysift.imagery import open_raster
 from skysift.nn.architectures import ARCHITECTURES
 from skysift.runtime.bundle import find_model, read_manifest
 from skysift.runtime.candidates import NOTHING, Candidates
 from skysift.runtime.gpu import gpu_model
 from skysift.runtime.model import Model
-from skysift.runtime.replay import RECORD_AT
+from skysift.runtime.proving import has_match
 from skysift.runtime.torch_engine import CUDNN_AT, load_network, pick_device
 
 CHECKS = ("agreement", "light", "heavy")
 LIGHT_RECIPE = RECIPE.parents[1] / "dota-light" / "first.toml"
 FLOOR, CONFIDENT = 0.05, 0.3
-SAME_IOU, SAME_SCORE, SAME_SHARE = 0.8, 0.03, 0.98
+SAME_SHARE = 0.98
 """Half precision moves scores a little, and with that NMS now and then keeps another of two rivals."""
 BUSY = 0.8
 
@@ -84,7 +83,7 @@ def results(args: Namespace, device: torch.device, scene: Path | None, scratch: 
             settings = {"steps": 400, "batch": 8, "arch": arch} | common
             recipe = from_scratch(scratch / f"{arch}.toml", f"extends = '{RECIPE}'")
             skysift.train(tiles, scratch / arch, config=recipe, log=lambda _: None, **settings)
-            yield agreement(arch, scratch / arch, tiles, device, 1 if args.tiny else CUDNN_AT + RECORD_AT)
+            yield agreement(arch, scratch / arch, tiles, device, 1 if args.tiny else CUDNN_AT)
     if "light" in args.checks:
         yield scan(f"*sparse*, {args.model}", model_on(device, find_model(args.model)), scene, 3)
         recipe = from_scratch(scratch / "light.toml", f"extends = '{LIGHT_RECIPE}'")
@@ -122,14 +121,14 @@ def model_on(device: torch.device, folder: Path, scout: Path | None = None) -> M
 
 
 def agreement(arch: str, folder: Path, tiles: Path, device: torch.device, rounds: int) -> Result:
-    """Against ONNX Runtime. The worst of `rounds`, which pass through plain calls, graphs and cuDNN."""
+    """Against ONNX Runtime. The worst of `rounds`, which pass through PyTorch's own kernels and cuDNN's."""
     images = []
     for path in sorted((tiles / "images").iterdir()):
         with open_raster(path) as raster:
             images.append(raster.read(0, 0, raster.width, raster.height).rgb)
 
     def found(model: Model) -> list[Candidates]:
-        return [verdict.found if verdict else NOTHING for verdict in model.detect(images, FLOOR)]
+        return [prediction.found if prediction else NOTHING for prediction in model.detect(images, FLOOR)]
 
     expected, model, tallies = found(skysift.load(folder, "cpu-float")), model_on(device, folder), []
     for _ in range(rounds):
@@ -146,15 +145,11 @@ def agreement(arch: str, folder: Path, tiles: Path, device: torch.device, rounds
 
 def matched(ours: Candidates, theirs: Candidates) -> np.ndarray:
     """For each of our confident boxes, whether they have it too."""
-    ours = ours[ours.scores >= CONFIDENT]
-    alike = (ours.labels[:, None] == theirs.labels) & (
-        abs(ours.scores[:, None] - theirs.scores) <= SAME_SCORE
-    )
-    return (alike & (iou(ours.boxes, theirs.boxes) >= SAME_IOU)).any(1)
+    return has_match(ours[ours.scores >= CONFIDENT], theirs)
 
 
 def scan(name: str, model: Model, scene: Path, target: float) -> Result:
-    """Start-up is loading the model and starting CUDA. The first scan is judged, with its captures."""
+    """Start-up is loading the model and starting CUDA. The first scan is judged."""
     blank = np.zeros((64, 64, 3), np.uint8)
     model.scout(blank), model.detect([blank], FLOOR)
     seconds = []
@@ -162,8 +157,7 @@ def scan(name: str, model: Model, scene: Path, target: float) -> Result:
         started = time.perf_counter()
         found = skysift.detect(scene, model=model)
         seconds.append(time.perf_counter() - started)
-    graphs = len(model.engine.replayer.recordings) if model.engine.replayer else 0
-    facts = f"{found.report.scanned:.0%} scanned, {len(found):,} boxes, {graphs} graphs"
+    facts = f"{found.report.scanned:.0%} scanned, {len(found):,} boxes"
     measured = "{:.2f} s, then {:.2f} and {:.2f}; ".format(*seconds) + facts
     return Result(name, measured, f"under {target} s", seconds[0] < target)
 

@@ -8,7 +8,7 @@ import pytest
 
 import skysift
 from skysift.geometry import iou
-from skysift.runtime.batching import SIDES, Gatherer, GatheringModel
+from skysift.runtime.batching import SIDES, Batcher, BatchingModel
 from tests.scan.paint import paint, paint_model
 
 
@@ -16,19 +16,19 @@ def gathering(batch_size=8, pixels=10**7):
     plain = paint_model(batch_size=batch_size)
     one = plain.engine.scout
     plain.engine.scout = lambda images: np.concatenate([one(image[None]) for image in images])
-    return GatheringModel(plain.manifest, plain.engine, pixels)
+    return BatchingModel(plain.manifest, plain.engine, pixels)
 
 
-def held(gatherer):
-    """Occupies the gatherer's one thread until the event is set."""
+def held(batcher):
+    """Occupies the batcher's one thread until the event is set."""
     began, release = threading.Event(), threading.Event()
-    gatherer.submit(lambda _: [began.set() or release.wait(30)], "hold", [np.zeros((1, 1))])
+    batcher.submit(lambda _: [began.set() or release.wait(30)], "hold", [np.zeros((1, 1))])
     assert began.wait(30)
     return release
 
 
 def test_what_comes_while_it_is_busy_runs_together_by_kind_and_shape_within_the_limits():
-    gatherer, batches = Gatherer(images=8, pixels=100, threads=1), []
+    batcher, batches = Batcher(images=8, pixels=100, threads=1), []
     jobs = [("a", 2)] * 11 + [("b", 2)] * 2 + [("a", 6)] * 3 + [("a", 20)] * 2
 
     def submit(k):
@@ -38,9 +38,9 @@ def test_what_comes_while_it_is_busy_runs_together_by_kind_and_shape_within_the_
             batches.append((kind, side, len(images)))
             return [image.max() for image in images]
 
-        return gatherer.submit(work, kind, [np.full((side, side), k)])[0]
+        return batcher.submit(work, kind, [np.full((side, side), k)])[0]
 
-    release = held(gatherer)
+    release = held(batcher)
     with ThreadPoolExecutor(4) as threads:
         futures = list(threads.map(submit, range(len(jobs))))
     release.set()
@@ -50,10 +50,10 @@ def test_what_comes_while_it_is_busy_runs_together_by_kind_and_shape_within_the_
 
 
 def test_a_long_queue_takes_turns_with_the_others():
-    gatherer, order = Gatherer(images=1, pixels=100, threads=1), []
-    release = held(gatherer)
+    batcher, order = Batcher(images=1, pixels=100, threads=1), []
+    release = held(batcher)
     futures = [
-        gatherer.submit(lambda _, kind=kind: [order.append(kind)], kind, [np.zeros((1, 1))])[0]
+        batcher.submit(lambda _, kind=kind: [order.append(kind)], kind, [np.zeros((1, 1))])[0]
         for kind in "aaab"
     ]
     release.set()
@@ -65,8 +65,8 @@ def test_a_long_queue_takes_turns_with_the_others():
     ("work", "error"), [(lambda _: 1 / 0, ZeroDivisionError), (lambda _: [1], ValueError)]
 )
 def test_an_error_reaches_all_of_its_batch_and_no_other(work, error):
-    gatherer, images = Gatherer(8, 100, 1), [np.zeros((1, 1))] * 2
-    bad, good = gatherer.submit(work, "bad", images), gatherer.submit(list, "good", images)
+    batcher, images = Batcher(8, 100, 1), [np.zeros((1, 1))] * 2
+    bad, good = batcher.submit(work, "bad", images), batcher.submit(list, "good", images)
     assert all(isinstance(future.exception(30), error) for future in bad)
     assert all(future.result(30) is images[0] for future in good)
 
@@ -84,8 +84,13 @@ def test_its_threads_end_with_the_model():
 def test_images_that_pad_to_one_shape_share_a_batch_and_keep_their_own_boxes():
     model = gathering()
     images = [paint(60 + k, 64, [(20 + k, 30, 20, 10, 0)] if k != 2 else []) for k in range(4)]
-    verdicts = model.detect(images, 0.3, oan=0.5)
-    assert [verdict and round(verdict.found.boxes[0, 0]) for verdict in verdicts] == [20, 21, None, 23]
+    predictions = model.detect(images, 0.3, oan=0.5)
+    assert [prediction and round(prediction.found.boxes[0, 0]) for prediction in predictions] == [
+        20,
+        21,
+        None,
+        23,
+    ]
     assert model.engine.trunk_pixels == [4 * 64 * 64]
 
 

@@ -7,7 +7,6 @@ import torch
 import skysift
 from skysift.demo.scene import draw_scene
 from skysift.geometry import iou, nms
-from skysift.runtime.replay import RECORD_AT
 from skysift.runtime.torch_engine import CUDNN_AT
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -27,8 +26,12 @@ def test_cuda_finds_what_the_cpu_finds(gate):
         np.testing.assert_allclose(confident.scores, theirs.scores[overlaps.argmax(1)], atol=0.03)
 
 
-@pytest.mark.filterwarnings("error:carrying on without")
-def test_graphs_of_two_shapes_in_turn_give_what_plain_calls_do():
+def test_auto_proves_the_card_and_takes_it():
+    model = skysift.load(device="auto")
+    assert (model.notes, model.engine.arithmetic) == ((), "gpu")
+
+
+def test_cudnn_gives_what_pytorchs_own_kernels_do():
     rgb, _ = draw_scene(1024, 1024, 5, seed=7)
     engine = skysift.load(device="cuda").engine
     batches = [
@@ -42,11 +45,9 @@ def test_graphs_of_two_shapes_in_turn_give_what_plain_calls_do():
         return np.r_[engine.scout(images).ravel(), objectness.ravel(), engine.head(maps, -1)[1]]
 
     plain = [scores(images) for images in batches]
-    assert not engine.replayer.recordings
-    for _ in range(CUDNN_AT + RECORD_AT):
+    for _ in range(CUDNN_AT):
         for images, expected in zip(batches, plain, strict=True):
             np.testing.assert_allclose(scores(images), expected, atol=0.03)
-    assert {key[1] for key in engine.replayer.recordings} == {False, True}
 
 
 def test_geometry_on_cuda_matches_numpy():

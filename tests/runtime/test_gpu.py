@@ -1,55 +1,18 @@
-"""The GPU's engine on the CPU device, with a recorder that treats memory as CUDA graphs may."""
+"""The GPU's engine, and the choice of it, with the CPU device standing in for a card."""
+
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import skysift
-from skysift.runtime import gpu, replay, torch_engine
-from skysift.runtime.bundle import find_model, read_manifest
+from skysift.runtime import gpu, loading, proving, torch_engine
 from skysift.runtime.gpu import GpuEngine
-from skysift.runtime.replay import RECORD_AT
 from skysift.runtime.torch_engine import TorchEngine
 from tests.nn.test_detectors import every_arch, model_of, noise, tiny
 
 CPU = torch.device("cpu")
-
-
-@pytest.fixture(autouse=True)
-def plain_test_backbone(monkeypatch):
-    monkeypatch.setattr(gpu, "PLAIN_BACKBONES", (*gpu.PLAIN_BACKBONES, "test_resnet"))
-
-
-class Tape(TorchDispatchMode):
-    """Refuses what a capture does: reading values on the host, and tensors made from Python's."""
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        assert not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags)
-        assert "lift_fresh" not in operation.name()
-        return operation(*args, **(kwargs or {}))
-
-
-class Recorder:
-    def __init__(self, room=True):
-        self.room, self.pool, self.replays = room, [], 0
-
-    def has_room(self):
-        return self.room
-
-    def record(self, run):
-        with Tape():
-            outputs = run()
-        self.pool += outputs
-
-        def again():
-            self.replays += 1
-            for tensor in self.pool:
-                tensor.fill_(torch.nan)
-            for target, source in zip(outputs, run(), strict=True):
-                target.copy_(source)
-
-        return again, outputs
 
 
 def answers(engine, images):
@@ -57,87 +20,128 @@ def answers(engine, images):
     return [engine.scout(images), objectness, *engine.head(maps, 0.0)]
 
 
-def repeated(recorder, calls=RECORD_AT + 1):
-    engine, images = GpuEngine(tiny("ts4net"), CPU, recorder), noise(1, 32, 32).numpy()
-    scores = [engine.scout(images) for _ in range(calls)]
-    np.testing.assert_array_equal(scores[0], scores[-1])
-    return engine
+def fail(error):
+    def run(*_):
+        raise error
+
+    return run
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """A machine with a driver. What is put in the returned list is done to the network on its card."""
+    faults, real = [], torch_engine.load_network
+
+    def load_network(*arguments):
+        network = real(*arguments)
+        for fault in faults:
+            fault(network)
+        return network
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(loading.shutil, "which", lambda name: name)
+    monkeypatch.setattr(torch_engine, "pick_device", lambda _: CPU)
+    monkeypatch.setattr(torch_engine, "load_network", load_network)
+    monkeypatch.setattr(proving, "SIDES", (320,))
+    return faults
+
+
+def test_a_sound_card_is_taken(card):
+    model = skysift.load()
+    assert (model.engine.arithmetic, model.notes) == ("gpu", ())
+
+
+def without_cudnn_kernels(_, images):
+    if torch.backends.cudnn.enabled:
+        raise RuntimeError("CUDA error: no kernel image is available\nFor debugging...")
+
+
+def full(_, images):
+    if images[0].shape[1] > 256:
+        raise torch.OutOfMemoryError
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        (
+            lambda net: net.backbone.register_forward_pre_hook(without_cudnn_kernels),
+            "no kernel image is available.",
+        ),
+        (lambda net: net.backbone.register_forward_pre_hook(full), "out of memory."),
+        (lambda net: net.scout.output.bias.data.add_(3), "differ from the CPU's."),
+        (lambda net: net.head.boxes[-1].output.bias.data.add_(1), "differ from the CPU's."),
+        (fail(ImportError("libcudnn.so.9: cannot open")), "cannot open."),
+    ],
+    ids=["old", "full", "scores", "boxes", "library"],
+)
+def test_a_faulty_card_gives_way_to_the_cpu_and_the_scan_says_so(card, fault, reason):
+    card.append(fault)
+    model = skysift.load()
+    (note,) = model.notes
+    assert model.engine.arithmetic != "gpu" and note.startswith("Ran on the CPU") and note.endswith(reason)
+    assert note in skysift.detect(np.zeros((64, 64, 3), np.uint8), model=model).report.notes
+
+
+def test_half_of_the_extra_gives_way_to_the_cpu_unless_cuda_was_asked_for(card, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(loading, "find_spec", lambda name: name != "safetensors")
+        assert "needs the torch extra" in skysift.load().notes[0]
+    card.append(fail(RuntimeError("operator torchvision::nms does not exist")))
+    with pytest.raises(skysift.SkysiftError, match=r"does not exist\); use --device cpu"):
+        skysift.load(device="cuda")
+
+
+def test_training_passes_over_a_card_that_cannot_convolve(monkeypatch):
+    real, lines = torch_engine._convolved, []
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    for error, chosen in ((0, "cuda"), (1, "cpu")):
+        monkeypatch.setattr(torch_engine, "_convolved", lambda d, e=error: real("cpu") + e * (d == "cuda"))
+        assert torch_engine.pick_device("auto", lines.append).type == chosen
+    monkeypatch.setattr(torch_engine, "_convolved", fail(RuntimeError("no kernel image")))
+    assert torch_engine.pick_device("auto", lines.append).type == "cpu"
+    assert "differ" in lines[0] and "no kernel image" in lines[1]
+
+
+def test_a_shape_that_keeps_coming_gets_cudnn_whatever_the_host_has_set(monkeypatch, request):
+    monkeypatch.setattr(torch_engine, "CUDNN_AT", 3)
+    conv = torch.backends.cudnn.conv
+    request.addfinalizer(partial(setattr, conv, "fp32_precision", conv.fp32_precision))
+    conv.fp32_precision = "ieee"
+    network, seen = tiny("ts4net"), []
+    network.scout.register_forward_pre_hook(lambda *_: seen.append(torch.backends.cudnn.enabled))
+    engine = GpuEngine(network, CPU)
+    for side in (32, 32, 32, 64):
+        engine.scout(noise(1, side, side).numpy())
+    assert seen == [False, False, True, False] and torch.backends.cudnn.enabled
 
 
 @every_arch
-def test_replays_give_what_plain_calls_do(arch):
-    network, recorder = tiny(arch), Recorder()
-    plain, engine = TorchEngine(network, CPU), GpuEngine(network, CPU, recorder)
-    for k, images in enumerate(noise(RECORD_AT + 1, 2, 64, 64).numpy(), 1):
-        for ours, theirs in zip(answers(engine, images), answers(plain, images), strict=True):
-            np.testing.assert_array_equal(ours, theirs)
-        assert bool(recorder.replays) == (k >= RECORD_AT)
-    assert recorder.replays == 2 * len(engine.replayer.recordings) >= 8
-
-
-def test_the_shipped_network_holds_nothing_that_a_graph_cannot():
-    folder = find_model("dota-light")
-    network = torch_engine.load_network(folder, read_manifest(folder))
-    engine = GpuEngine(network, CPU, Recorder())
-    for images in noise(RECORD_AT, 1, 64, 64).numpy():
-        answers(engine, images)
-    assert len(engine.replayer.recordings) == 6  # Two backbones, the neck and three towers.
-
-
-def test_a_shape_that_keeps_coming_gets_cudnn_and_is_recorded_again(monkeypatch):
-    monkeypatch.setattr(torch_engine, "CUDNN_AT", RECORD_AT + 1)
-    engine = repeated(Recorder(), 2 * RECORD_AT)
-    assert [key[1] for key in engine.replayer.recordings] == [False, True]
-    assert torch.backends.cudnn.enabled
-
-
-def test_nothing_is_recorded_without_room_past_the_limit_or_of_an_unknown_backbone(monkeypatch):
-    assert not repeated(Recorder(room=False)).replayer.recordings
-    for setting in ((replay, "MAX_RECORDINGS", 0), (gpu, "PLAIN_BACKBONES", ())):
-        with monkeypatch.context() as patch:
-            patch.setattr(*setting)
-            assert not repeated(Recorder()).replayer.recordings
-
-
-def test_after_a_failed_capture_it_says_so_once_and_carries_on():
-    def fail(_):
-        raise RuntimeError("not permitted\nand much more")
-
-    recorder = Recorder()
-    recorder.record = fail
-    with pytest.warns(UserWarning, match="graphs: not permitted$") as caught:
-        repeated(recorder, torch_engine.CUDNN_AT + RECORD_AT)
-    assert len(caught) == 1
-
-
-def test_recordings_end_with_their_engine():
-    engine = repeated(Recorder())
-    recordings = engine.replayer.recordings
-    assert recordings
-    del engine
-    assert not recordings
-
-
-def test_overflow_and_lack_of_memory_are_errors_not_empty_ground():
-    def exhaust(*_):
-        raise torch.OutOfMemoryError
-
-    network, images = tiny("ts4net"), noise(1, 32, 32).numpy()
-    network.backbone.gain.fill_(torch.inf)
-    network.scout.register_forward_hook(exhaust)
-    engine = GpuEngine(network, CPU, None)
+def test_an_overflow_in_the_head_is_an_error_not_empty_ground(arch):
+    network = tiny(arch)
+    engine = GpuEngine(network, CPU)
+    maps = engine.trunk(noise(1, 64, 64).numpy())[1]
+    assert len(engine.head(maps, 0.0)[0])
+    last = [name for name in network.class_outputs() if name.startswith("head.") and "scores" in name][-1]
+    network.get_parameter(last).data.fill_(torch.nan)
+    engine = GpuEngine(network, CPU)
     with pytest.raises(skysift.SkysiftError, match="overflows"):
-        engine.trunk(images)
-    with pytest.raises(skysift.SkysiftError, match="out of memory"):
-        engine.scout(images)
+        engine.head(maps, 0.0)
+
+
+def test_an_overflow_in_the_trunk_is_an_error():
+    network = tiny("ts4net")
+    network.backbone.gain.fill_(torch.inf)
+    with pytest.raises(skysift.SkysiftError, match="overflows"):
+        GpuEngine(network, CPU).trunk(noise(1, 32, 32).numpy())
 
 
 def test_a_network_in_training_is_left_as_it_was():
     network = tiny("ts4net").train()
     before = {key: value.clone() for key, value in network.state_dict().items()}
-    engine = GpuEngine(network, CPU, Recorder())
+    engine = GpuEngine(network, CPU)
     answers(engine, noise(2, 64, 64).numpy())
-    assert all(module.training and "forward" not in vars(module) for module in network.modules())
+    assert all(module.training and not module._forward_hooks for module in network.modules())
     assert all(parameter.requires_grad for parameter in network.parameters())
     torch.testing.assert_close(network.state_dict(), before, rtol=0, atol=0)
 
@@ -150,9 +154,9 @@ def test_an_image_gets_the_same_boxes_alone_and_in_a_batch(arch):
     model.engine.trunk = lambda batch: sizes.append(len(batch)) or trunk(batch)
     maps = trunk(np.stack(images))[1]
     boxes, scores, _, owners = model.engine.head(maps, 0.0)
-    for k, (image, verdict) in enumerate(zip(images, model.detect(images, 1.0), strict=True)):
+    for k, (image, prediction) in enumerate(zip(images, model.detect(images, 1.0), strict=True)):
         objectness, maps = trunk(image[None])
-        np.testing.assert_allclose(verdict.objectness, objectness[0], atol=1e-5)
+        np.testing.assert_allclose(prediction.objectness, objectness[0], atol=1e-5)
         own = model.engine.head(maps, 0.0)
         # Sorted, since boxes that score alike may change places.
         np.testing.assert_allclose(np.sort(boxes[owners == k, :4], 0), np.sort(own[0][:, :4], 0), atol=1e-2)

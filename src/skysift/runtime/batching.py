@@ -11,7 +11,7 @@ import numpy as np
 from skysift.nn.grids import SCOUT_CELL, SCOUT_SHRINK, STRIDE
 from skysift.runtime.bundle import Manifest
 from skysift.runtime.engine import Engine, cores
-from skysift.runtime.model import Model, Verdict, padded
+from skysift.runtime.model import Model, Prediction, padded
 from skysift.runtime.origin import Origin
 
 SIDES = (224, 512, 1024, 1408)
@@ -30,7 +30,7 @@ class _Request(NamedTuple):
     result: Future[Any]
 
 
-class Gatherer:
+class Batcher:
     """Runs together the images that came while it was busy. None waits for a batch to fill.
 
     A batch holds a power of two of them, so that each shape of image makes few shapes of batch.
@@ -76,7 +76,7 @@ class Gatherer:
             return queue[:count]
 
 
-class GatheringModel(Model):
+class BatchingModel(Model):
     """A batch holds up to `pixels`, unless a single image is larger."""
 
     sides = SIDES
@@ -85,18 +85,20 @@ class GatheringModel(Model):
         super().__init__(manifest, engine, origin)
         # A reader spends part of its time waiting for the device, and the waiting ones fill the batches.
         self.readers = min(2 * cores(), MAX_READERS)
-        self._gatherer = Gatherer(engine.batch_size, pixels, IN_FLIGHT)
+        self._batcher = Batcher(engine.batch_size, pixels, IN_FLIGHT)
 
     def scout(self, shrunk: np.ndarray) -> np.ndarray:
-        [scores] = self._gatherer.submit(self._scout, "scout", [padded(shrunk, SCOUT_CELL // SCOUT_SHRINK)])
+        [scores] = self._batcher.submit(self._scout, "scout", [padded(shrunk, SCOUT_CELL // SCOUT_SHRINK)])
         return scores.result()
 
     def detect(
         self, images: Sequence[np.ndarray], min_score: float, oan: float | None = None
-    ) -> list[Verdict | None]:
+    ) -> list[Prediction | None]:
         work = partial(self._detect, min_score=min_score, oan=oan)
-        verdicts = self._gatherer.submit(work, (min_score, oan), [padded(image, STRIDE) for image in images])
-        return [verdict.result() for verdict in verdicts]
+        predictions = self._batcher.submit(
+            work, (min_score, oan), [padded(image, STRIDE) for image in images]
+        )
+        return [prediction.result() for prediction in predictions]
 
     def _scout(self, images: list[np.ndarray]) -> list[np.ndarray]:
         return list(self.engine.scout(np.stack(images)))

@@ -1,22 +1,23 @@
 """Choosing the engine that runs a model on this machine."""
 
+import os
 import shutil
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
 from skysift.errors import SkysiftError
 from skysift.runtime.bundle import DEFAULT_MODEL, DETECTOR, Manifest, find_model, read_manifest
+from skysift.runtime.engine import fallback_note, first_line
 from skysift.runtime.foreign import Detector, ForeignModel
 from skysift.runtime.model import Model
 from skysift.runtime.origin import Origin
 
-DEVICES = ("auto", "cpu", "cpu-float", "cpu-int8", "cuda")
-
-
+Device = Literal["auto", "cpu", "cpu-float", "cpu-int8", "cuda"]
+DEVICES = get_args(Device)
 ModelLike = str | Path | Model | Callable[[np.ndarray], Any]
 
 
@@ -31,8 +32,8 @@ def load(
 ) -> Model:
     """Load a shipped model by name, a model folder, an Ultralytics ONNX export, or a function.
 
-    `auto` means CUDA where PyTorch has it and the model is skysift's own. `cpu` uses 8-bit integers for
-    part of the work where it can, `cpu-float` for none, and `cpu-int8` for all.
+    `auto` means CUDA where the model is skysift's own and the card agrees with the CPU on a sample window.
+    `cpu` uses 8-bit integers for part of the work where it can, `cpu-float` for none, and `cpu-int8` for all.
 
     A function takes (H, W, 3) uint8 RGB pixels, always of the size `tile` (a side, or width and height; 1024
     by default), and returns `boxes`, `(boxes, scores)` or `(boxes, scores, labels)`. Boxes are (N, 4) x0, y0,
@@ -57,17 +58,44 @@ def load(
         raise SkysiftError(f"{model} holds a function's scout: use skysift.load(function, scout=that folder)")
     if manifest.foreign:
         return _load_graph(folder / DETECTOR, manifest, device)
-    # Importing PyTorch takes seconds, so it is asked about CUDA only where there is a driver.
-    if device == "cuda" or (device == "auto" and shutil.which("nvidia-smi") and find_spec("timm")):
-        require_torch("CUDA")
-        from skysift.runtime.gpu import gpu_model
-        from skysift.runtime.torch_engine import load_network, pick_device
+    return _load_own(folder, manifest, origin, device)
 
-        if (target := pick_device(device)).type == "cuda":
-            return gpu_model(manifest, load_network(folder, manifest), target, origin)
+
+def _load_own(folder: Path, manifest: Manifest, origin: Origin, device: str) -> Model:
     from skysift.runtime.onnx_engine import cpu_engine
 
-    return Model(manifest, cpu_engine(folder, device), origin)
+    notes: tuple[str, ...] = ()
+    if device == "cuda" or (device == "auto" and _may_have_cuda()):
+        try:
+            return _load_on_gpu(folder, manifest, origin, proven=device == "auto")
+        except Exception as error:  # A broken installation or driver may raise anything.
+            if device == "auto":
+                notes = (fallback_note(error),)
+            elif isinstance(error, SkysiftError):
+                raise
+            else:
+                raise SkysiftError(f"cannot use the GPU ({first_line(error)}); use --device cpu") from error
+    model = Model(manifest, cpu_engine(folder, device), origin)
+    model.notes = notes
+    return model
+
+
+def _may_have_cuda() -> bool:
+    """Importing PyTorch takes seconds, so it is asked about CUDA only where there is a driver."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return bool(not hidden and shutil.which("nvidia-smi") and (find_spec("torch") or find_spec("timm")))
+
+
+def _load_on_gpu(folder: Path, manifest: Manifest, origin: Origin, proven: bool) -> Model:
+    require_torch("CUDA")
+    from skysift.runtime import gpu, proving, torch_engine
+    from skysift.runtime.onnx_engine import cpu_engine
+
+    device = torch_engine.pick_device("cuda")
+    model = gpu.gpu_model(manifest, torch_engine.load_network(folder, manifest), device, origin)
+    if proven:
+        proving.prove(cast(gpu.GpuEngine, model.engine), cpu_engine(folder, "cpu-float"))
+    return model
 
 
 def is_graph(model: str | Path) -> bool:
