@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -30,6 +30,8 @@ class Order(NamedTuple):
     area: Any
     copy: str | None
     reading: str
+    options: Mapping[str, Any] = {}
+    """Further keywords for `open_raster`."""
 
 
 class Worker:
@@ -66,7 +68,8 @@ class Worker:
         advice = "every machine needs the same file at that path, as on a shared disk"
         with ExitStack() as resources:
             try:
-                raster = resources.enter_context(open_raster(order.source, bands=order.bands, gsd=order.gsd))
+                opened = open_raster(order.source, bands=order.bands, gsd=order.gsd, **order.options)
+                raster = resources.enter_context(opened)
                 seen = identity.of_copy(order.source), identity.of_reading(raster, order.area)
             except (SkysiftError, OSError) as error:
                 raise SkysiftError(f"{worker} cannot see {image} ({error}): {advice}") from error
