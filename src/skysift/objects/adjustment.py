@@ -56,7 +56,9 @@ def adjust(cameras: Sequence[Camera], ties: Sequence[Tie], plane: Plane) -> Flig
     yaws = _yaw_corrections(cameras, places, links)
     turned = abs(yaws) > WRONG_YAW
     started = [
-        replace(camera, yaw=camera.yaw + yaw, yaw_error=WRONG_YAW) if wrong or camera.yaw_error > 90 else camera
+        replace(camera, yaw=camera.yaw + yaw, yaw_error=WRONG_YAW)
+        if wrong or camera.yaw_error > 90
+        else camera
         for camera, yaw, wrong in zip(cameras, yaws.tolist(), turned, strict=True)
     ]
     bundle = _Bundle(started, places, links.pairs, links.points)
@@ -87,7 +89,8 @@ def _plausible(cameras: Sequence[Camera], places: np.ndarray, ties: Sequence[Tie
     """The ties that put their cameras about as far apart, and as high, as the tags do."""
     pairs, points = np.array([tie[:2] for tie in ties]), np.array([tie.points for tie in ties])
     first, second = (
-        np.array([cameras[tie[side]].to_ground(tie.points[side]) for tie in ties]) @ [1, 1j] for side in (0, 1)  # type: ignore[call-overload]
+        np.array([cameras[tie[side]].to_ground(tie.points[side]) for tie in ties]) @ [1, 1j]
+        for side in (0, 1)  # type: ignore[call-overload]
     )
     a, b = first - first.mean(1, keepdims=True), second - second.mean(1, keepdims=True)
     turns = (a * b.conj()).sum(1) / np.maximum((abs(b) ** 2).sum(1), 1e-9)
@@ -108,8 +111,8 @@ def _graph(pairs: np.ndarray, weights: np.ndarray, count: int) -> sparse.csr_mat
 def _yaw_corrections(cameras: Sequence[Camera], places: np.ndarray, links: _Links) -> np.ndarray:
     """(N,) rough degrees to add to each yaw, however wrong it is.
 
-    Tie points give the photos' rotations against each other. What remains, the rotation of a whole block, comes
-    from the directions in which the drone moved; or, if it hardly moved, from the yaws that agree best.
+    Tie points give the photos' rotations against each other. What remains, the rotation of a whole block,
+    comes from the directions in which the drone moved; or, if it hardly moved, from the yaws that agree best.
     """
     count = len(cameras)
     tree = minimum_spanning_tree(_graph(links.pairs, abs(links.baselines) + 1e-3, count))
@@ -146,7 +149,10 @@ class _Bundle:
         self._flat = (points - sizes[pairs][:, :, None] / 2) / focals[pairs][:, :, None, None]
         self._own, self._shared = np.zeros((len(cameras), 6)), np.zeros(3)
         # A point is found to within about a matched pixel, which covers more ground the further off it is.
-        centres, angle = self._centres[pairs][:, :, None], np.array([reduction(c.size) for c in cameras]) / focals
+        centres, angle = (
+            self._centres[pairs][:, :, None],
+            np.array([reduction(c.size) for c in cameras]) / focals,
+        )
         away = ((self._ground(self._own[pairs], 0) - centres[..., :2]) ** 2).sum(-1)
         self._noise = (angle[pairs][..., None] * (centres[..., 2] + away / centres[..., 2])).mean(1)
         self._prior = self._priors()
@@ -159,7 +165,10 @@ class _Bundle:
         spreads = np.r_[own.ravel(), 0.1, 0.1 * np.median(heights), np.radians(5)]
         rows = np.arange(count) * 6
         common = sparse.csr_matrix(
-            (np.ones(2 * count), (np.r_[rows + 2, rows + 5], np.repeat([6 * count + 1, 6 * count + 2], count))),
+            (
+                np.ones(2 * count),
+                (np.r_[rows + 2, rows + 5], np.repeat([6 * count + 1, 6 * count + 2], count)),
+            ),
             (len(spreads),) * 2,
         )
         return sparse.diags(1 / spreads) @ (sparse.identity(len(spreads)) - common)
@@ -168,7 +177,9 @@ class _Bundle:
         """(P, 2, K, 2) where each photo of each pair puts the tie points, given (P, 2, 6) `changes`."""
         turns = Rotation.from_rotvec(changes[..., 3:].reshape(-1, 3)).as_matrix().reshape(-1, 2, 3, 3)
         depth = 1 + distortion * (self._flat**2).sum(-1, keepdims=True)
-        rays = np.concatenate([self._flat, depth], -1) @ (turns @ self._rotations[self._pairs]).swapaxes(-1, -2)
+        rays = np.concatenate([self._flat, depth], -1) @ (turns @ self._rotations[self._pairs]).swapaxes(
+            -1, -2
+        )
         centres = (self._centres[self._pairs] + changes[..., :3])[:, :, None]
         return centres[..., :2] + rays[..., :2] * (centres[..., 2:] / np.maximum(-rays[..., 2:], 0.05))
 
@@ -201,7 +212,10 @@ class _Bundle:
             moved = self._ground(nudged, distortion)
             for side in (0, 1):
                 which = np.arange(2) == side
-                mixed = np.where(which[:, None, None], moved, ground), np.where(which[:, None], nudged, changes)
+                mixed = (
+                    np.where(which[:, None, None], moved, ground),
+                    np.where(which[:, None], nudged, changes),
+                )
                 slopes[..., 6 * side + k] = self._gaps(*mixed)
         slopes[..., 12] = self._gaps(self._ground(changes, distortion + small), changes)
         slopes -= gaps[..., None]
@@ -218,7 +232,10 @@ class _Bundle:
         gradient = np.bincount(columns.ravel(), (slopes.swapaxes(1, 2) @ gaps).ravel(), total)
         offsets = self._prior @ np.r_[self._own.ravel(), self._shared]
         prior = sparse.diags((1 + (offsets / _OUTLIER) ** 2) ** -0.5) @ self._prior  # A tag may be wrong too.
-        normal, gradient = normal + prior.T @ prior, gradient + prior.T @ (prior @ np.r_[self._own.ravel(), self._shared])
+        normal, gradient = (
+            normal + prior.T @ prior,
+            gradient + prior.T @ (prior @ np.r_[self._own.ravel(), self._shared]),
+        )
         step = -spsolve(normal.tocsc(), gradient, "MMD_AT_PLUS_A")
         own = step[:-3].reshape(-1, 6)
         self._own, self._shared = self._own + own, self._shared + step[-3:]

@@ -31,6 +31,10 @@ class Plane:
     def pixels(self, scene: Scene, points: np.ndarray) -> np.ndarray:
         return georef.to_pixels(scene, points, self.crs)
 
+    def between(self, source: Scene, target: Scene, origin: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Points in a window of `source`, whose corner is at `origin`, as pixels of `target`."""
+        return self.pixels(target, self.points(source, points + origin))
+
     def outline(self, scene: Scene) -> shapely.Geometry:
         return footprint(scene, self.crs)
 

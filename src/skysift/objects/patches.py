@@ -1,7 +1,7 @@
 """Small pieces of scanned pictures, read again to settle a doubt."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -10,8 +10,8 @@ import numpy as np
 from skysift.imagery import Raster
 from skysift.stream.parts import Picture
 
-_OPEN = 4
-"""Rasters kept open: those that meet at a corner of a grid of tiles."""
+_FEWEST, _MOST, _PIXELS = 4, 32, 50_000_000
+"""Rasters kept open: those that meet at a corner of a grid of tiles, or more while they are small."""
 _BLACK = 4
 """The brightest value of a collar that a file does not declare, as gdalwarp leaves one by default."""
 
@@ -49,12 +49,13 @@ class Patches:
             row, column = (top - y0) // shrink, (left - x0) // shrink
             place = np.s_[row : row + pixels.rgb.shape[0], column : column + pixels.rgb.shape[1]]
             black = cv2.inRange(pixels.rgb, (0, 0, 0), (_BLACK,) * 3)  # type: ignore[call-overload]
-            valid[place] = cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((9, 9), np.uint8)) == 0
+            if black.any():
+                black = cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
+            valid[place] = black == 0
             if pixels.valid is not None:
                 valid[place] &= pixels.valid
             rgb[place] = pixels.rgb
-            rgb[~valid] = 0
-        return Patch(rgb, valid)
+        return _masked(rgb, valid)
 
     def warped(
         self, picture: Picture, width: int, height: int, to_pixels: Callable[[np.ndarray], np.ndarray]
@@ -72,19 +73,32 @@ class Patches:
         pairs = (points.astype(np.float32) - 0.5 for points in (corners, (there - low) / shrink))
         matrix, grid = cv2.getPerspectiveTransform(*pairs), (width, height)
         # Blending with the black beyond the data would draw a dark line along every seam.
-        both = np.dstack([rgb, valid.astype(np.uint8) * 255])
-        both = cv2.warpPerspective(both, matrix, grid, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-        valid = both[..., 3] >= 127
-        rgb = cv2.divide(both[..., :3].copy(), both[..., [3, 3, 3]].copy(), scale=255)
-        rgb[~valid] = 0
-        return Patch(rgb, valid)
+        rgb, weights = (
+            cv2.warpPerspective(layer, matrix, grid, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+            for layer in (rgb, valid.astype(np.uint8) * 255)
+        )
+        return _masked(cv2.divide(rgb, cv2.merge([weights] * 3), scale=255), weights >= 127)
 
     def _raster(self, picture: Picture) -> Raster:
         raster = self._rasters.pop(picture, None) or picture.open()
         self._rasters[picture] = raster
-        if len(self._rasters) > _OPEN:
+        while len(self._rasters) > (
+            _MOST if sum(each.width * each.height for each in self._rasters.values()) < _PIXELS else _FEWEST
+        ):
             self._rasters.pop(next(iter(self._rasters))).close()
         return raster
+
+
+def _masked(rgb: np.ndarray, valid: np.ndarray) -> Patch:
+    return Patch(cv2.copyTo(rgb, valid.view(np.uint8)), valid)
+
+
+def pieced(patches: Sequence[Patch]) -> Patch:
+    """Patches of one window as one. Where several have data, the first shows."""
+    rgb = np.zeros_like(patches[0].rgb)
+    for patch in reversed(patches):
+        cv2.copyTo(patch.rgb, patch.valid.view(np.uint8), rgb)
+    return Patch(rgb, np.any([patch.valid for patch in patches], 0))
 
 
 def likeness(a: Patch, b: Patch, reach: int = 2) -> float | None:

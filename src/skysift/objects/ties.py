@@ -80,14 +80,16 @@ def _features(picture: Picture) -> Features:
 
 
 def _spread(points: np.ndarray) -> np.ndarray:
-    """Indices of POINTS points, evenly through those given from left to right; repeated if there are fewer."""
-    return np.argsort(points[:, 0], kind="stable")[np.linspace(0, len(points) - 1, POINTS).round().astype(int)]
+    """Indices of POINTS points, evenly from left to right; repeated if there are fewer."""
+    return np.argsort(points[:, 0], kind="stable")[
+        np.linspace(0, len(points) - 1, POINTS).round().astype(int)
+    ]
 
 
 def _partners(scenes: Mapping[int, Scene], plane: Plane) -> dict[int, set[int]]:
     """For each photo, the next one, and in each direction the one whose middle is nearest to its own.
 
-    Directions matter because the nearest photos of all are often in one strip, and would not tie it to the next.
+    Directions matter because the nearest photos of all are often in one strip, and tie it to no other.
     """
     from scipy.spatial import KDTree
 

@@ -1,0 +1,157 @@
+"""Boxes from several pictures in one table on the ground, and the linking of those that show one object."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import shapely
+
+from skysift.detections import Detections
+from skysift.geo.camera import Camera
+from skysift.geometry import from_corners, hulls, intersection, to_corners
+from skysift.objects.ground import Plane
+
+EDGE = 3
+"""Pixels. A box that comes this near to the end of its picture may be part of something larger."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sightings:
+    """Each field has a row for each box. Lengths are in the plane's units."""
+
+    scene: np.ndarray
+    """The picture that it belongs to."""
+    row: np.ndarray
+    """Its place among that picture's detections."""
+    source: np.ndarray
+    """The scan that found it. One scan's boxes are all of different objects."""
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+    cut: np.ndarray
+    """Whether it may be only the part of an object that its picture shows."""
+    pixel: np.ndarray
+    """The side of a pixel there."""
+    block: np.ndarray
+    """A number that pictures share if they are in register."""
+    slack: np.ndarray
+    """How far it may lie from its object's place, as pictures in register with its own show that."""
+    error: np.ndarray
+    """And as others do."""
+
+    def __len__(self) -> int:
+        return len(self.scene)
+
+    def __getitem__(self, index: Any) -> Sightings:
+        return Sightings(*(getattr(self, each.name)[index] for each in fields(self)))
+
+    @staticmethod
+    def join(tables: Sequence[Sightings]) -> Sightings:
+        names = [each.name for each in fields(Sightings)]
+        return Sightings(*(np.concatenate([getattr(table, name) for table in tables]) for name in names))
+
+    @property
+    def merit(self) -> np.ndarray:
+        """How well each would stand for its object: whole, confident and close."""
+        return self.scores / self.pixel * np.where(self.cut, 1e-3, 1)
+
+    def shapes(self, margin: float = 0) -> np.ndarray:
+        """Polygons, grown by `margin` pixels all round."""
+        return shapely.polygons(to_corners(grown(self.boxes, margin * self.pixel)))
+
+
+def grown(boxes: np.ndarray, margin: np.ndarray | float) -> np.ndarray:
+    return boxes + 2 * np.asarray(margin, float)[..., None] * (0, 0, 1, 1, 0)
+
+
+def at_edge(corners: np.ndarray, width: int, height: int) -> np.ndarray:
+    """(N,) of whether each of (N, 4, 2) `corners` reaches the edge of a picture."""
+    return ((corners < EDGE) | (corners > (width - EDGE, height - EDGE))).any((1, 2))
+
+
+def sightings_of(
+    found: Detections, number: int, plane: Plane, block: int = 0, terrain: Any = None
+) -> Sightings:
+    """The boxes that have a place. `terrain` gives the ground's height at points on the plane."""
+    scene, pixels = found.scene, found.corners
+    corners = plane.points(scene, pixels)
+    rows = np.flatnonzero(np.isfinite(corners).all((1, 2)))
+    pixels, boxes = pixels[rows], from_corners(corners[rows])
+    pixel = np.sqrt((boxes[:, 2:4].prod(1) + 1e-12) / (found.boxes[rows, 2:4].prod(1) + 1e-6))
+    slack = error = pixel
+    if isinstance(camera := scene.placement, Camera):
+        # What stands above the ground leans away from the camera. A vehicle's middle is about 0.4 of its
+        # width up, and the same rule moves larger things by too little to matter.
+        middles = pixels.mean(1)
+        lean = camera.to_ground(middles) / camera.height
+        up = np.minimum(0.4 * boxes[:, 3], 1) + (terrain(boxes[:, :2]) if terrain and len(rows) else 0)
+        up = np.minimum(up, camera.height / 2)
+        boxes[:, :2] -= lean * up[:, None]
+        boxes[:, 2:4] *= 1 - up[:, None] / camera.height
+        tangent = np.linalg.norm(lean, axis=1)
+        slack, error = pixel + 0.15 + 0.3 * tangent**2, camera.error(middles)
+        pixel = pixel * np.sqrt(1 + tangent**2)  # A slanting view is a worse one.
+    same = np.full(len(rows), number)
+    cut = at_edge(pixels, scene.width, scene.height)
+    scores, labels = found.scores[rows].astype(float), found.labels[rows]
+    return Sightings(same, rows, same, boxes, scores, labels, cut, pixel, 0 * same + block, slack, error)
+
+
+def link(table: Sightings) -> np.ndarray:
+    """(N,) for each sighting, the one that stands best for its object.
+
+    Each scan's boxes are paired off with the objects known so far. Whole boxes go first, so that the two
+    parts of a cut object both find the box that shows all of it.
+    """
+    owner, merit = np.full(len(table), -1), table.merit
+    best = np.arange(len(table))  # By the object's first sighting, which is its number in `owner`.
+    if not len(table):
+        return best
+    reach = table.slack if np.ptp(table.block) == 0 else np.maximum(table.slack, table.error)
+    bounds = shapely.box(*hulls(grown(table.boxes, reach)).T)
+    tree, order = shapely.STRtree(bounds), np.argsort(table.source, kind="stable")
+    scans = np.split(order, np.flatnonzero(np.diff(table.source[order])) + 1)
+    for cut in (False, True):
+        for scan in scans:
+            rows = scan[table.cut[scan] == cut]
+            if not len(rows):
+                continue
+            i, j = tree.query(bounds[rows])
+            free = (owner[j] >= 0) & (best[owner[j]] == j) & ~np.isin(owner[j], owner[scan])
+            i, j = pair_off(table, rows[i[free]], j[free])
+            owner[rows] = rows
+            owner[i] = owner[j]
+            better = merit[i] > merit[j]
+            best[owner[i[better]]] = i[better]
+    return best[owner]
+
+
+def pair_off(table: Sightings, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the candidate pairs of sightings i and j, those that show one object; the closest, and each once."""
+    a, b = table[i], table[j]
+    slack = np.where(a.block == b.block, a.slack + b.slack, np.hypot(a.error, b.error))
+    gap = a.boxes[:, :2] - b.boxes[:, :2]
+    distance = np.linalg.norm(gap, axis=1)
+    b = replace(
+        b,
+        boxes=np.c_[b.boxes[:, :2] + gap * np.minimum(slack / (distance + 1e-9), 1)[:, None], b.boxes[:, 2:]],
+    )
+    shared, areas = (
+        intersection(a.boxes, b.boxes),
+        np.array([a.boxes[:, 2:4].prod(1), b.boxes[:, 2:4].prod(1)]),
+    )
+    iou, alike = shared / (areas.sum(0) - shared + 1e-12), a.labels == b.labels
+    # A part lies within the whole. A car on a bridge does too, so parts of another class must be large.
+    part = (np.array([a.cut, b.cut]) & (shared > 0.5 * areas)).any(0) & (alike | (iou > 0.15))
+    fits = np.flatnonzero(part | (iou > np.where(alike, 0.3, 0.5)))
+    fits = fits[np.argsort((distance / np.sqrt(areas.max(0) + 1e-12) - iou)[fits], kind="stable")]
+    pairs: dict[int, int] = {}
+    taken = set()
+    for first, second in zip(i[fits].tolist(), j[fits].tolist(), strict=True):
+        if first not in pairs and second not in taken:
+            pairs[first] = second
+            taken.add(second)
+    return np.array(list(pairs), int), np.array(list(pairs.values()), int)
