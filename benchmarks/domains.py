@@ -1,7 +1,7 @@
 """A detector on each kind of imagery: DOTA, tiny objects, big ships, drones, empty ground and another sensor.
 
 Pictures are shown at the stated size, ungated, so that the figures are the weights' own; only the whole
-satellite scenes get a scan with default settings. A set that lacks the split is passed over.
+satellite scenes get a default scan, for aircraft. A set that lacks the split is passed over.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,6 @@ import skysift
 from benchmarks.accuracy import COMMON
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.intervals import mean_ap
-from benchmarks.measure import detect_all
 from skysift.datasets.labels import Dataset
 from skysift.datasets.loading import read_dataset, splits
 from skysift.detections import Detections, Scene
@@ -81,7 +80,8 @@ def vehicles(model: Model, dataset: Dataset) -> Rows:
 
 
 def aircraft(model: Model, dataset: Dataset) -> Rows:
-    yield _by_centre(dataset, detect_all(dataset, model, "scout", None))
+    images = [image.image for image in dataset.images]
+    yield _by_centre(dataset, list(skysift.detect_each(images, model=model, classes="plane")))
 
 
 def ground(model: Model, dataset: Dataset) -> Rows:
