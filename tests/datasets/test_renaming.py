@@ -70,3 +70,8 @@ def test_scoring_names_the_classes_that_do_not_match(tmp_path):
 )
 def test_likely_classes(name, meant):
     assert likely_class(name, ["plane", "large-vehicle", "small-vehicle"]) == meant
+
+
+def test_names_that_only_look_different_are_one_class(tmp_path):
+    shapes = [{"label": name, "points": SHIP} for name in ("péniche A", "pe\u0301niche\u00a0a", "Péniche\nA")]
+    assert read_dataset(put(tmp_path / "a.json", {"shapes": shapes})).classes == ("péniche A",)

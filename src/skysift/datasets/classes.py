@@ -1,5 +1,6 @@
 """Which classes a dataset labels."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -48,6 +49,10 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(names, key=lambda name: name.zfill(12) if name.isdecimal() else name))
 
 
+def _tidy(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
 def assemble(
     part: Part,
     images: Iterable[LabelledImage],
@@ -57,18 +62,19 @@ def assemble(
 ) -> Dataset:
     """The dataset of `images`, with the classes that its format or classes.txt declares, or those found.
 
-    Names that differ only in letter case are one class, unless both are declared.
+    Names that differ only in letter case or spacing are one class, unless both are declared.
     """
     images = tuple(images)
     if repeated := [name for name, count in Counter(image.name for image in images).items() if count > 1]:
         report(f"{part.folder}: several images go by the name {some(repeated)}")
     declared = listed_classes(part) if declared is None else declared
+    declared = declared and list(map(_tidy, declared))
     counts = Counter(name for image in images for name in image.names.tolist())
     spellings: dict[str, str] = {}
     for name in (*(declared or ()), *(name for name, _ in counts.most_common())):
-        spellings.setdefault(name.casefold(), name)
+        spellings.setdefault(_tidy(name).casefold(), _tidy(name))
     exact = set(declared or ())
-    meant = {name: name if name in exact else spellings[name.casefold()] for name in counts}
+    meant = {name: name if name in exact else spellings[_tidy(name).casefold()] for name in counts}
     if changed := [f"{name!r} as {other!r}" for name, other in meant.items() if name != other]:
         notes = (*notes, f"read the class {some(changed)}")
         images = tuple(replace(i, names=np.array([meant[n] for n in i.names], dtype=str)) for i in images)

@@ -1,5 +1,6 @@
 """Reading a dataset in any supported format."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -64,6 +65,13 @@ def read_splits(
     datasets = {split: read_part(part, refuse, class_field, rename) for split, part in parts.items()}
     check_renamed(rename, datasets.values())
     return datasets
+
+
+def dataset_files(path: Path | str) -> Iterator[Path]:
+    """The images and labels of every split, and the files that describe them."""
+    for part in find_parts(Path(path)).values():
+        yield from (*part.images, *part.labels)
+        yield from filter(None, (part.settings, *map(part.beside, ("classes.txt", "obj.names", "gsd.csv"))))
 
 
 def format_module(format: str) -> ModuleType:

@@ -15,7 +15,7 @@ from shapely import affinity
 from skysift.api.datasets import info
 from skysift.datasets.loading import read_dataset, splits
 from skysift.errors import SkysiftError
-from tests.label_files import picture, put, tags
+from tests.label_files import dota_set, picture, put, tags
 
 TURNED = affinity.rotate(shapely.box(60, 40, 140, 60), 30)  # With y down, that is clockwise.
 CORNERS = shapely.get_coordinates(TURNED)[[3, 0, 1, 2]]
@@ -140,6 +140,12 @@ def test_roboflows_parent_category_is_no_class(tmp_path, root):
     rows = enumerate([(root, "none"), ("ship", root), ("raft", root)])
     categories = [{"id": key, "name": name, "supercategory": parent} for key, (name, parent) in rows]
     assert coco(tmp_path, categories).classes == ("ship", "raft")
+
+
+def test_roboflows_dota_labels_are_not_taken_for_yolo(tmp_path):
+    dota_set(tmp_path / "train", " ".join(map(str, CORNERS.ravel())) + " ship 0")
+    put(tmp_path / "data.yaml", "train: ../train/images\nnames: [ship]")
+    assert_turned(read_dataset(tmp_path))
 
 
 @pytest.mark.parametrize("subset", ["default", "Train"])

@@ -138,7 +138,7 @@ def _shapes(
             left_out.add(kind, some(region.get(kind) or ["no class"]))
             continue
         try:
-            (label,) = next(region[key] for key in (*_CLASS_KEYS, "value") if region.get(key))
+            (label,) = next(filter(None, map(region.get, _CLASS_KEYS)), [])
             shapes.add(_outline(region, finite(size or stated) / 100), label)
         except MALFORMED:
             found = str(region["value"])[:160]

@@ -44,9 +44,9 @@ def _shapes(file: Path, items: list[Any], left_out: LeftOut, report: Report) -> 
     groups: dict[tuple[str, str], int] = {}
     for count, item in enumerate(items, 1):
         try:
-            kind, name = item.get("shape_type") or "polygon", item["label"]
+            kind, name = (item.get("shape_type") or "polygon").strip().lower(), item["label"]
             if kind not in _OUTLINES:
-                left_out.add(str(kind), str(name))
+                left_out.add(kind, str(name))
                 continue
             if len(outline := _outline(kind, item)) < 3:
                 raise ValueError

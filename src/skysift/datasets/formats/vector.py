@@ -57,7 +57,7 @@ def read(part: Part, report: Report) -> Dataset:
     notes: list[str] = []
     for path, name in image_names(part.images).items():
         try:
-            scenes[name] = replace(read_scene(path), name=name, path=path)
+            scenes[name] = replace(_as_a_gis_shows(path), name=name, path=path)
         except SkysiftError as error:
             report(str(error))
     drawings: dict[str, _Drawing] = defaultdict(_Drawing)
@@ -88,7 +88,7 @@ def write(splits: Mapping[str, Dataset], folder: Path) -> list[str]:
     for split, dataset in splits.items():
         write_text(folder / split / "classes.txt", "".join(f"{name}\n" for name in dataset.classes))
         for image in dataset.images:
-            scene = read_scene(image_of(image, "GeoJSON"))
+            scene = _as_a_gis_shows(image_of(image, "GeoJSON"))
             place_image(image, folder / split)
             rows = zip(image.names.tolist(), image.difficult.tolist(), strict=True)
             properties = [{"image": image.name, "class": name, "difficult": hard} for name, hard in rows]
@@ -104,6 +104,12 @@ def write(splits: Mapping[str, Dataset], folder: Path) -> list[str]:
             unplaced += [] if georef.on_earth(scene) else [image.name]
     note = f"no longitude and latitude for {some(unplaced)}: wrote the coordinates that QGIS shows them at"
     return [note] if unplaced else []
+
+
+def _as_a_gis_shows(path: Path) -> Scene:
+    """A GIS does not place a photo by its camera's tags, so what is drawn on one is in pixels."""
+    scene = read_scene(path)
+    return scene if scene.transform else replace(scene, placement=None)
 
 
 def _write_file(path: Path, shapes: np.ndarray, properties: Sequence[Any], scene: Scene) -> None:

@@ -54,6 +54,8 @@ def listed_parts(file: Path) -> dict[str, Part]:
                 labels += filter(Path.is_file, map(_label_of, listed))
         if labels:
             parts[split] = (images, labels)
+        elif images and (images[0].parent.parent / "labelTxt").is_dir():
+            return {}  # Roboflow's "YOLOv5 Oriented" export has a data.yaml, but its labels are DOTA's.
         elif split == "test":
             notes.append("left out the test split, which has no labels")
         else:
