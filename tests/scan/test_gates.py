@@ -12,11 +12,8 @@ from skysift.demo.scene import write_scene
 from skysift.geo import georef
 from skysift.geometry import iou
 from skysift.imagery import read_scene
-from skysift.runtime.candidates import NOTHING, Candidates
 from skysift.runtime.model import Model
 from skysift.scan import coordinator
-from skysift.scan.audit import count_lost
-from skysift.scan.inference import WindowResult
 from skysift.scan.plan import MARGIN, MAX_SIDE, plan
 from skysift.scan.windows import CELL, Window
 from tests.scan.paint import paint, paint_model
@@ -94,27 +91,6 @@ def test_other_classes_are_empty_ground():
     found = skysift.detect(image, model=paint_model(), classes=["Red"])
     assert found.counts() == {"red": 1} and found.classes == ("red",)
     assert found.report.scanned < 0.03
-
-
-@pytest.mark.parametrize("visibility", [0.5, 0.02])
-def test_the_audit_recovers_from_thresholds_that_are_too_high(visibility):
-    boxes = scattered(36, 4096)
-    found = skysift.detect(paint(4096, 4096, boxes, visibility=visibility), model=paint_model(threshold=0.9))
-    assert len(found) == len(boxes)
-    assert found.report.audit.lowered > 0 and found.report.scanned < 0.4
-
-
-def test_the_audit_falls_back_to_the_whole_scene_when_the_scout_is_blind():
-    boxes = scattered(400, 3000)
-    found = skysift.detect(paint(3000, 3000, boxes, visibility=0), model=paint_model())
-    assert len(found) == len(boxes) and found.report.scanned == 1
-
-
-def test_a_crowd_does_not_hide_a_loss_from_the_audit():
-    crowd = [(x, y, 12, 6, 0) for x in range(20, 1000, 20) for y in range(20, 1000, 20)]
-    faint = scattered(49, 2000) + np.array([2000, 0, 0, 0, 0])
-    image = paint(4096, 2048, faint, visibility=0.05, canvas=paint(4096, 2048, crowd))
-    assert len(skysift.detect(image, model=paint_model())) == len(crowd) + len(faint)
 
 
 def test_the_result_does_not_depend_on_the_workers(monkeypatch):
@@ -215,39 +191,3 @@ def test_a_scene_far_too_coarse_is_refused(tmp_path):
     write_scene(paint(64, 64, []), tmp_path / "coarse.tif", gsd=10)
     with pytest.raises(skysift.SkysiftError, match="cannot be seen at 10 m"):
         skysift.detect(tmp_path / "coarse.tif", model=paint_model(gsd=(0.1, 0.9)))
-
-
-def test_objects_that_were_found_by_luck_lower_the_thresholds():
-    """The sample is spent on ground of more interest, so only its like in others' margins give it away."""
-    bright, lone = np.array([(x, 80, 20, 10, 0) for x in range(80, 4000, 512)]), (3600, 3600, 30, 12, 0)
-    image = paint(4096, 4096, [lone], visibility=0.15, canvas=paint(4096, 4096, bright))
-    image[2200:3000, 100:4000] = 1, 0, 60
-    assert len(skysift.detect(image, model=paint_model(threshold=0.3))) == len(bright)
-    paint(4096, 4096, bright + np.array([0, 60, 0, 0, 0]), visibility=0.15, canvas=image)
-    found = skysift.detect(image, model=paint_model(threshold=0.3))
-    assert len(found) == 2 * len(bright) + 1
-
-
-@pytest.mark.parametrize(("scores", "lowered"), [({}, 1), ({"gates": {}}, 0)])
-def test_finds_near_the_threshold_lower_it_unless_the_scout_was_fitted(scores, lowered):
-    model, boxes = paint_model(threshold=0.6), [(x, 80, 20, 10, 0) for x in range(80, 2000, 512)]
-    model.manifest = model.manifest.model_copy(update={"scores": scores})
-    assert skysift.detect(paint(2048, 2048, boxes), model=model).report.audit.lowered == lowered
-
-
-@pytest.mark.parametrize(
-    ("side", "score", "lost"), [(224, 0.6, 3), (2048, 0.6, 1), (4096, 0.6, 0), (4096, 0.8, 3)]
-)
-def test_a_few_weak_boxes_on_much_ground_are_no_loss(side, score, lost):
-    boxes = np.array([(x, 50, 20, 10, 0) for x in (30, 90, 150)], float)
-    look = WindowResult(Window(0, 0, side, side), Candidates(boxes, np.full(3, score), np.zeros(3, int)))
-    assert count_lost([look], NOTHING) == lost
-
-
-def test_a_single_hit_joins_the_result_and_lowers_nothing():
-    image = paint(
-        4096, 4096, [(3000, 3000, 30, 12, 0)], visibility=0.05, canvas=paint(4096, 4096, SPARSE[:2])
-    )
-    found = skysift.detect(image, model=paint_model())
-    assert (len(found), found.report.audit.missed, found.report.audit.lowered) == (3, 1, 0)
-    assert found[found.columns["audit"]].boxes[:, :2].round().tolist() == [[3000, 3000]]

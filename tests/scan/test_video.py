@@ -18,7 +18,7 @@ EXACT = {"codec": "ffv1", "pix_fmt": "bgr0"}
 
 @pytest.mark.parametrize("workers", [1, 6])
 def test_an_object_once_found_is_kept_when_the_scout_loses_it(tmp_path, monkeypatch, workers):
-    monkeypatch.setattr(audit, "draw_sample", lambda *_: audit.Sample([], [], 1))
+    monkeypatch.setattr(audit, "run", lambda *_: ([], audit.Audit()))
     boxes = [(900 + 25 * k, 200, 60, 30, 0) for k in range(10)]
     frames = [paint(1600, 400, box, visibility=float(k == 2)) for k, box in enumerate(boxes)]
     model = paint_model()

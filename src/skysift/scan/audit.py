@@ -1,62 +1,93 @@
-"""The audit: does the detector find objects on ground that the scout skipped?"""
+"""The audit: does the detector find objects on ground that the scout skipped?
+
+There is one rule. The objects in samples of skipped ground, less the false alarms that the detector gives on
+any ground, estimate what the gate missed. While a lower bound on that is more than the recall target allows,
+the thresholds are lowered. While it only seems to be more, the sample grows.
+
+Objects come in crowds, and so do false alarms. So what is counted is sites: squares of a sample's size that
+hold a box. Those are nearly independent, and a full car park does not outweigh objects that stand alone.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from skysift.geometry import hulls, overlapping_pairs, paired_iou
-from skysift.runtime.bundle import Manifest
+from skysift.detections import Audit
+from skysift.geometry import hulls, nms, overlapping_pairs, paired_iou
+from skysift.runtime.bundle import Thresholds
 from skysift.runtime.candidates import NMS_IOU, Candidates
+from skysift.scan.coordinator import Coordinator
+from skysift.scan.false_alarms import expected_rate, poisson_bound
 from skysift.scan.inference import WindowResult, boxes_of
-from skysift.scan.windows import CELL, Window
+from skysift.scan.skipped import SAMPLE_SIDE, Skipped
+from skysift.scan.windows import Window
 
-SIDE = 224
-SHARE = 0.01
-"""A first audit samples this share of the scene, within the next two bounds."""
+SHARE, SHARE_IF_NONE = 0.01, 0.05
+"""Of the ground, in a first sample. It is larger if the gate found nothing, as a blind one would."""
 FEWEST, MOST = 4, 128
-CONFIDENT = 0.55
-"""Weaker boxes are too often the detector's own false alarms to count as evidence."""
-RICH = 0.1
-"""With this many new objects per sample near the threshold, and more than one, sampling goes on."""
-SURE, FALSE_ALARMS = 0.7, 0.5
-"""Under that score, a detector may report so many false objects on each megapixel of any ground."""
-MARGIN, NARROW, FEWEST_NARROW = 2.5, 0.2, 3
-"""Calibration leaves nearly every object that many times above its threshold. The scout is off when this
-share of those found, and this count, are not."""
+DOUBLINGS = 3
+"""How often a sample that leaves the question open is followed by one twice its size. Then it is a loss."""
+SURE, LIKELY = 0.999, 0.8
+"""The confidence of the bound that lowers the thresholds, and of the one that calls for another sample."""
 STEP = 3
-"""What a real loss divides the thresholds by."""
+"""What a loss divides the thresholds by."""
 LOWEST_LEVEL = 1e-3
 """Thresholds lowered further than this give way to scanning everything."""
 
 
-class Skipped(NamedTuple):
-    """What is left of one block."""
+class Checked(NamedTuple):
+    """A window of skipped ground that the detector has now seen."""
 
-    block: Window
-    heat: np.ndarray
-    """Per cell; negative where it has been scanned or holds no ground."""
-
-
-class Sample(NamedTuple):
-    near: list[Window]
-    """Around the cells that came closest to the threshold."""
-    uniform: list[Window]
-    weight: float
-    """How many times more ground was skipped than the uniform windows hold."""
+    area: int
+    sites: list[float]
+    """The best score at each site with a new box."""
+    heat: float
+    """It is evidence only while the gate still skips ground of this heat."""
+    uniform: bool = False
+    """Whether it was drawn by lot, and so stands for all skipped ground."""
 
 
-def draw_sample(skipped: Sequence[Skipped], extent: Window, round_: int) -> Sample:
-    """Three quarters near the threshold and one quarter uniform. Each block draws from its own seed."""
-    count = int(np.clip(SHARE * extent.area / SIDE**2, FEWEST, MOST)) * min(round_ + 1, 3)
-    near = _peaks(skipped, [part.heat for part in skipped], count - count // 4, extent)
-    lots = [
-        np.where(heat < 0, -1, np.random.default_rng([round_, *block]).random(heat.shape))
-        for block, heat in skipped
-    ]
-    uniform = _peaks(skipped, lots, count // 4, extent)
-    ground = sum(int((part.heat >= 0).sum()) for part in skipped) * CELL**2
-    return Sample(near, uniform, max(ground / max(sum(window.area for window in uniform), 1), 1))
+def run(
+    coordinator: Coordinator, skipped: Skipped, passed: Sequence[WindowResult]
+) -> tuple[list[WindowResult], Audit]:
+    """Sample the ground beyond the windows that the gate `passed`, and scan more while that shows a loss."""
+    view, ground = coordinator.job.view, skipped.area()
+    limits, known = view.model.manifest.thresholds, boxes_of(passed)
+    sizes = _sample_sizes(ground, found_any=bool(len(known)))
+    skipped.remove(passed)
+    results: list[WindowResult] = []
+    evidence: list[Checked] = []
+    report, level = Audit(), 1.0
+    tries = hits = 0  # The samples taken at this level, and the sites that they held.
+    while level and skipped.area():
+        allowed = (1 - limits.recall) * _count_sites(known)
+        # Each further sample needs a further site, so that one confident false alarm cannot keep it going.
+        if tries and (hits < tries or _missed(evidence, skipped, level, limits, LIKELY) <= allowed):
+            break
+        uniform: dict[Window, float] = {}
+        if tries > DOUBLINGS or _missed(evidence, skipped, level, limits, SURE) > max(allowed, 1):
+            # Once half the ground has been paid for, further steps would cost more than all the rest.
+            cheap = sum(result.window.area for result in results) < ground / 2
+            level = level / STEP if cheap and level / STEP >= LOWEST_LEVEL else 0
+            # What this step lets in joins the evidence: if that ground is rich, so is what follows.
+            evidence, heats, tries, hits = [each for each in evidence if each.heat < level], {}, 0, 0
+            seen = coordinator.detect("Widening", view.policy.regions(skipped.above(level), view.extent))
+            report = replace(report, lowered=report.lowered + 1)
+        else:
+            count, seed = sizes[tries], report.windows
+            uniform = skipped.draw(count // 4, seed, uniform=True)
+            heats = skipped.draw(count - count // 4, seed, uniform=False) | uniform
+            seen = coordinator.detect("Auditing", sorted(heats, key=lambda window: (window.y0, window.x0)))
+            report, tries = replace(report, windows=report.windows + len(seen)), tries + 1
+        sites, new = _new_sites(seen, known)
+        for (window, *_), scores in zip(seen, sites, strict=True):
+            evidence.append(Checked(window.area, scores, heats.get(window, level), window in uniform))
+        report, known = replace(report, missed=report.missed + new), Candidates.join([known, boxes_of(seen)])
+        results, hits = results + seen, hits + (sum(map(len, sites)) if tries else 0)
+        skipped.remove(seen)
+    return results, report
 
 
 def is_new(found: Candidates, known: Candidates) -> np.ndarray:
@@ -65,53 +96,59 @@ def is_new(found: Candidates, known: Candidates) -> np.ndarray:
     return ~np.isin(np.arange(len(found)), i[paired_iou(found.boxes[i], known.boxes[j]) > NMS_IOU])
 
 
-def count_new(results: Sequence[WindowResult], known: Candidates, score: float = CONFIDENT) -> int:
-    """How many objects of that score `results` saw of which `known` has no trace."""
-    hits = boxes_of(results)
-    hits = hits[hits.scores >= score].suppressed()
-    return int(is_new(hits, known).sum())
+def _new_sites(results: Sequence[WindowResult], known: Candidates) -> tuple[list[list[float]], int]:
+    """For each window, the best score at each site that holds a new object; and how many objects are new."""
+    found, sites = boxes_of(results), [dict[tuple[int, ...], float]() for _ in results]
+    if not len(found):
+        return [[] for _ in results], 0
+    owners = np.repeat(np.arange(len(results)), [len(result.found) for result in results])
+    rows = nms(found.boxes, found.scores, NMS_IOU, found.labels)
+    rows = rows[is_new(found[rows], known)]
+    for row in rows:
+        site = (found.boxes[row, :2] - results[owners[row]].window[:2]) // SAMPLE_SIDE
+        sites[owners[row]].setdefault(tuple(site), float(found.scores[row]))
+    return [list(each.values()) for each in sites], len(rows)
 
 
-def count_lost(results: Sequence[WindowResult], known: Candidates) -> int:
-    """`count_new`, less the false alarms that so much ground would give anyway."""
-    expected = FALSE_ALARMS * sum(result.window.area for result in results) / 1e6
-    return max(count_new(results, known) - int(expected), count_new(results, known, SURE))
+def _count_sites(found: Candidates) -> int:
+    return len(np.unique(found.boxes[:, :2] // SAMPLE_SIDE @ (1, 2**24)))
 
 
-def is_real_loss(missed: float, known: Candidates, heat: np.ndarray, level: float, model: Manifest) -> bool:
-    """Whether `missed` is more than the calibration allows for, beside the confident objects found.
+def _sample_sizes(ground: int, found_any: bool) -> list[int]:
+    """How many windows the first sample of so many pixels has, and each later one."""
 
-    A single hit never is, as it may be a false alarm. The objects found are evidence too: where many have
-    a `heat` that is near `level` or under it, others are just short of it.
+    def windows(share: float) -> int:
+        return int(np.clip(share * ground / SAMPLE_SIDE**2, FEWEST, MOST))
+
+    return [
+        max(windows(SHARE) << k, 0 if found_any else windows(SHARE_IF_NONE)) for k in range(DOUBLINGS + 1)
+    ]
+
+
+def _missed(
+    evidence: Sequence[Checked], skipped: Skipped, level: float, limits: Thresholds, confidence: float
+) -> float:
+    """A lower bound on the sites that the gate missed, with its thresholds multiplied by `level`.
+
+    Windows drawn by lot stand for all skipped ground, and the hottest for what one more step would let in.
     """
-    found = known[known.scores >= CONFIDENT].suppressed()
-    columns, rows = (found.boxes[:, :2] // CELL).astype(int).clip(0, np.array(heat.shape[::-1]) - 1).T
-    margin = 1 if "gates" in model.scores else MARGIN  # A scout fitted to the user's images is left none.
-    narrow = ((heat[rows, columns] >= 0) & (heat[rows, columns] < margin * level)).sum()
-    allowed = (1 - model.thresholds.recall) * len(found)
-    return bool(missed > max(allowed, 1) or narrow >= max(NARROW * len(found), FEWEST_NARROW))
+    step = level / STEP
+    strata = [
+        (evidence, 0),
+        ([each for each in evidence if each.uniform], skipped.area()),
+        ([each for each in evidence if each.heat >= step], skipped.area(step)),
+    ]
+    return max(_excess(windows, unseen, limits, confidence) for windows, unseen in strata)
 
 
-def is_rich(near: Sequence[WindowResult], known: Candidates) -> bool:
-    """Whether there is more to find. In a crowded scene, one round is too small to show a real loss."""
-    return count_new(near, known) >= max(RICH * len(near), 2)
+def _excess(evidence: Sequence[Checked], unseen: int, limits: Thresholds, confidence: float) -> float:
+    """Sites beyond the false alarms, on these windows and `unseen` pixels like them.
 
-
-def lowered(level: float) -> float:
-    return level / STEP if level / STEP >= LOWEST_LEVEL else 0
-
-
-def _peaks(skipped: Sequence[Skipped], values: list[np.ndarray], count: int, extent: Window) -> list[Window]:
-    """Windows around the `count` highest cells of the blocks' `values`, none centred inside another."""
-    values = [cells.copy() for cells in values]
-    tops = np.array([cells.max() for cells in values])
-    windows: list[Window] = []
-    while len(windows) < count and tops.max(initial=-1) >= 0:
-        k = int(tops.argmax())
-        block, cells = skipped[k].block, values[k]
-        row, column = divmod(int(cells.argmax()), cells.shape[1])
-        x, y = block.x0 + column * CELL, block.y0 + row * CELL
-        windows.append(Window(x, y, x + CELL, y + CELL).grown((SIDE - CELL) // 2, extent))
-        cells[windows[-1].slices(block, CELL)] = -1
-        tops[k] = cells.max()
-    return sorted(windows, key=lambda window: (window.y0, window.x0))
+    They are counted from whichever score shows most.
+    """
+    scores = np.sort([score for each in evidence for score in each.sites])[::-1]
+    if not len(scores):
+        return 0
+    area = sum(each.area for each in evidence)
+    least = poisson_bound(np.arange(1, len(scores) + 1), confidence)
+    return float((least - expected_rate(scores, limits) * area / 1e6).max(initial=0)) * (1 + unseen / area)

@@ -40,7 +40,8 @@ def scout_heat(view: ScanView, block: Window, patch: Patch | None) -> np.ndarray
     if pixels.valid is not None:
         valid = padded(pixels.valid.view(np.uint8), cell).reshape(len(heat), cell, -1, cell)
         heat[~valid.any((1, 3))] = NO_GROUND
-    return heat[block.slices(reach, SCOUT_CELL)]
+    # Four bits of each mantissa keep the order and the side of 1, and make a journal a third of the size.
+    return (heat.view(np.uint32) & 0xFFF80000).view(np.float32)[block.slices(reach, SCOUT_CELL)]
 
 
 def reduced(pixels: Pixels) -> Pixels:
