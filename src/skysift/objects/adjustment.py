@@ -88,10 +88,11 @@ class _Links(NamedTuple):
 def _plausible(cameras: Sequence[Camera], places: np.ndarray, ties: Sequence[Tie]) -> _Links:
     """The ties that put their cameras about as far apart, and as high, as the tags do."""
     pairs, points = np.array([tie[:2] for tie in ties]), np.array([tie.points for tie in ties])
-    first, second = (
-        np.array([cameras[tie[side]].to_ground(tie.points[side]) for tie in ties]) @ [1, 1j]
-        for side in (0, 1)  # type: ignore[call-overload]
-    )
+    ground = [
+        [cameras[k].to_ground(own) for k, own in zip(pair, both, strict=True)]
+        for pair, both in zip(pairs, points, strict=True)
+    ]
+    first, second = (np.array(ground) @ [1, 1j]).swapaxes(0, 1)
     a, b = first - first.mean(1, keepdims=True), second - second.mean(1, keepdims=True)
     turns = (a * b.conj()).sum(1) / np.maximum((abs(b) ** 2).sum(1), 1e-9)
     baselines = first.mean(1) - turns * second.mean(1)

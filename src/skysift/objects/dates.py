@@ -127,14 +127,14 @@ def _same_picture(
     if exact.sum() >= max(10, 0.9 * (paired.sum() + len(lone))) and not (lone.scores > _SURE).any():
         return True
     lone, scene = lone[np.argsort(-lone.scores, kind="stable")[:_SPOTS]], a.found.scene
-    anywhere = np.random.default_rng(0).uniform(*np.reshape(shared.bounds, (2, 2)), (200, 2))
+    anywhere = np.random.default_rng(0).uniform(shared.bounds[:2], shared.bounds[2:], (200, 2))
     anywhere = anywhere[shapely.contains_xy(shared, *anywhere.T)][: 3 * _SPOTS]
     sides = np.clip(lone.boxes[:, 2] / plane.pixel_size(scene) + 8, _SIDE / 2, 4 * _SIDE).astype(int).tolist()
     votes: list[bool] = []
     for middle in plane.pixels(scene, np.r_[lone.boxes[:, :2], anywhere]):
         side = sides.pop(0) if sides else _SIDE
-        x, y = corner = (middle - side / 2).round().astype(int)
-        own = patches.read(a.picture, x, y, x + side, y + side)
+        corner = (middle - side / 2).round().astype(int)
+        own = patches.read(a.picture, np.r_[corner, corner + side])
         other = patches.warped(b.picture, side, side, partial(plane.between, scene, b.found.scene, corner))
         if (value := likeness(own, other)) is not None:
             votes.append(value >= SAME_PICTURE)

@@ -18,8 +18,8 @@ class Plane:
     """Metres east and north around a scene. Shapes keep their angles on it, however far they are."""
 
     def __init__(self, scene: Scene) -> None:
-        self.crs = str(scene.crs)
-        if georef.on_earth(scene):
+        self.crs, self.on_earth = str(scene.crs), georef.on_earth(scene)
+        if self.on_earth:
             lon, lat = np.nanmean(_lonlat(scene), 0)
             self.crs = f"+proj=stere +lon_0={lon:.2f} +lat_0={lat:.2f} +datum=WGS84"
 

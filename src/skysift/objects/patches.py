@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skysift.imagery import Raster
 from skysift.stream.parts import Picture
 
 _FEWEST, _MOST, _PIXELS = 4, 32, 50_000_000
 """Rasters kept open: those that meet at a corner of a grid of tiles, or more while they are small."""
+_REACH = 2
 _BLACK = 4
 """The brightest value of a collar that a file does not declare, as gdalwarp leaves one by default."""
 
@@ -23,8 +25,7 @@ class Patch(NamedTuple):
 
     def shows(self, corners: np.ndarray) -> float:
         """The share of a convex polygon, in the patch's pixels, that has data."""
-        inside = np.zeros(self.valid.shape, np.uint8)
-        cv2.fillConvexPoly(inside, np.floor(corners).astype(np.int32), 1)
+        inside = _filled(corners, self.valid.shape)
         return float(self.valid[inside > 0].mean()) if inside.any() else 0.0
 
 
@@ -38,8 +39,9 @@ class Patches:
         while self._rasters:
             self._rasters.popitem()[1].close()
 
-    def read(self, picture: Picture, x0: int, y0: int, x1: int, y1: int, shrink: int = 1) -> Patch:
-        """A window, which may reach beyond the picture. Its edges are multiples of `shrink`."""
+    def read(self, picture: Picture, window: ArrayLike, shrink: int = 1) -> Patch:
+        """The window x0, y0, x1, y1, which may reach beyond the picture. They are multiples of `shrink`."""
+        x0, y0, x1, y1 = np.asarray(window).tolist()
         shape = (y1 - y0) // shrink, (x1 - x0) // shrink
         rgb, valid = np.zeros((*shape, 3), np.uint8), np.zeros(shape, bool)
         left, top = max(x0, 0), max(y0, 0)
@@ -48,7 +50,7 @@ class Patches:
             pixels = self._raster(picture).read(left, top, right, bottom, shrink)
             row, column = (top - y0) // shrink, (left - x0) // shrink
             place = np.s_[row : row + pixels.rgb.shape[0], column : column + pixels.rgb.shape[1]]
-            black = cv2.inRange(pixels.rgb, (0, 0, 0), (_BLACK,) * 3)  # type: ignore[call-overload]
+            black = cv2.inRange(pixels.rgb, (0, 0, 0), (_BLACK,) * 3)
             if black.any():
                 black = cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
             valid[place] = black == 0
@@ -69,9 +71,9 @@ class Patches:
         size = np.array([picture.scene.width, picture.scene.height])
         low = (np.clip(there.min(0), 0, size) // shrink - 2).astype(int) * shrink
         high = (np.clip(there.max(0), 0, size) // shrink + 3).astype(int) * shrink
-        rgb, valid = self.read(picture, *low.tolist(), *high.tolist(), shrink)
-        pairs = (points.astype(np.float32) - 0.5 for points in (corners, (there - low) / shrink))
-        matrix, grid = cv2.getPerspectiveTransform(*pairs), (width, height)
+        rgb, valid = self.read(picture, np.r_[low, high], shrink)
+        source, target = (points.astype(np.float32) - 0.5 for points in (corners, (there - low) / shrink))
+        matrix, grid = cv2.getPerspectiveTransform(source, target), (width, height)
         # Blending with the black beyond the data would draw a dark line along every seam.
         rgb, weights = (
             cv2.warpPerspective(layer, matrix, grid, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
@@ -101,28 +103,34 @@ def pieced(patches: Sequence[Patch]) -> Patch:
     return Patch(rgb, np.any([patch.valid for patch in patches], 0))
 
 
-def likeness(a: Patch, b: Patch, reach: int = 2) -> float | None:
-    """The correlation of two patches' detail where both have data, at the best shift within `reach` pixels.
+def likeness(a: Patch, b: Patch, corners: np.ndarray | None = None) -> float | None:
+    """The correlation of two patches' detail where both have data, or only within a convex polygon there.
 
-    Brightness, contrast and sharpness count for little. None where there is too little detail to tell.
+    Brightness, contrast, sharpness and a shift of a pixel or two count for little. None where there is too
+    little detail to tell.
     """
-    shared = cv2.erode((a.valid & b.valid).astype(np.uint8), np.ones((2 * reach + 3,) * 2, np.uint8))
-    shared = shared[reach:-reach, reach:-reach]
-    if shared.sum() < 200:
+    valid, inner = a.valid & b.valid, np.s_[_REACH:-_REACH, _REACH:-_REACH]
+    shared = cv2.erode(valid.astype(np.uint8), np.ones((2 * _REACH + 3,) * 2, np.uint8))
+    shared = (shared if corners is None else shared & _filled(corners, shared.shape))[inner]
+    if shared.sum() < 50:
         return None
-    first, second = (_detail(patch.rgb, a.valid & b.valid) for patch in (a, b))
-    template = first[reach:-reach, reach:-reach]
-    if max(template[shared > 0].std(), second[reach:-reach, reach:-reach][shared > 0].std()) < 3:
+    first, second = (detail(patch.rgb, valid) for patch in (a, b))
+    if max(each[inner][shared > 0].std() for each in (first, second)) < 3:
         return None
-    scores = cv2.matchTemplate(second, template, cv2.TM_CCOEFF_NORMED, mask=shared)
+    scores = cv2.matchTemplate(second, first[inner], cv2.TM_CCOEFF_NORMED, mask=shared)
     return float(np.nan_to_num(scores, posinf=0, neginf=0).max())
 
 
-def _detail(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
+def detail(rgb: np.ndarray, valid: np.ndarray, blur: float = 1.2) -> np.ndarray:
+    """Grey levels less their mean nearby, without what is finer than `blur` pixels."""
     weights = valid.astype(np.float32)
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) * weights
     fine, coarse = (
         cv2.GaussianBlur(grey, (0, 0), sigma) / (cv2.GaussianBlur(weights, (0, 0), sigma) + 1e-6)
-        for sigma in (1.2, 6)
+        for sigma in (blur, 6)
     )
     return fine - coarse
+
+
+def _filled(corners: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return cv2.fillConvexPoly(np.zeros(shape, np.uint8), np.floor(corners).astype(np.int32), 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -63,13 +63,21 @@ class Sightings:
         return shapely.polygons(to_corners(grown(self.boxes, margin * self.pixel)))
 
 
+def by_scene(scenes: np.ndarray, mask: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each scene's number, and the rows in `mask` that belong to it."""
+    rows = np.flatnonzero(mask)
+    rows = rows[np.argsort(scenes[rows], kind="stable")]
+    numbers, starts = np.unique(scenes[rows], return_index=True)
+    return zip(numbers.tolist(), np.split(rows, starts[1:]), strict=False)
+
+
 def grown(boxes: np.ndarray, margin: np.ndarray | float) -> np.ndarray:
     return boxes + 2 * np.asarray(margin, float)[..., None] * (0, 0, 1, 1, 0)
 
 
 def at_edge(corners: np.ndarray, width: int, height: int) -> np.ndarray:
     """(N,) of whether each of (N, 4, 2) `corners` reaches the edge of a picture."""
-    return ((corners < EDGE) | (corners > (width - EDGE, height - EDGE))).any((1, 2))
+    return ((corners < EDGE) | (corners > (width - EDGE, height - EDGE))).reshape(-1, 8).any(1)
 
 
 def sightings_of(

@@ -10,9 +10,10 @@ import shapely
 from skysift.detections import Detections
 from skysift.geometry import paired_iou, to_corners
 from skysift.objects.ground import Plane
+from skysift.objects.mosaic import Mosaic
 from skysift.objects.patches import Patches
-from skysift.objects.seams import Mosaic, Rescan
-from skysift.objects.sightings import EDGE, Sightings, grown, link, sightings_of
+from skysift.objects.seams import Rescan, whole_objects
+from skysift.objects.sightings import EDGE, Sightings, by_scene, grown, link, sightings_of
 from skysift.stream.parts import Result
 
 MISSED_IN_PHOTO, MISSED_IN_TILE = 0.8, 0.9
@@ -56,7 +57,7 @@ def merge_photos(
     best = link(table)
     views = _views(table, best, outlines)
     missed = views.whole & ~views.found & (blocks[views.scene] == table.block[views.best])
-    for k, rows in _by_scene(views.scene, missed):
+    for k, rows in by_scene(views.scene, missed):
         camera: Any = results[k].found.scene.placement
         own = table[views.best[rows]]
         ground = camera.to_ground(plane.pixels(results[k].found.scene, own.boxes[:, :2]))
@@ -92,10 +93,10 @@ def merge_tiles(
         mosaic, tables, waiting = Mosaic(results, outlines, plane, patches), [table], split.copy()
         parts = np.flatnonzero(split)
         tree = shapely.STRtree(table[parts].shapes())
-        for host, rows in _by_scene(table.scene, split):
+        for host, rows in by_scene(table.scene, split):
             if not len(rows := rows[waiting[rows]]):
                 continue
-            for ground, objects in mosaic.whole_objects(host, table.boxes[rows], rescan):
+            for ground, objects in whole_objects(mosaic, host, table.boxes[rows], rescan):
                 waiting[parts[tree.query(ground, "contains")]] = False
                 source = len(results) + len(tables)
                 for home, seen in objects:
@@ -108,14 +109,6 @@ def merge_tiles(
         best = link(table)
         misses = np.pad(misses + split, (0, len(table) - len(split)))
     return _judged(results, table, best, _scores(table, best, misses, MISSED_IN_TILE * floor), floor, ids)
-
-
-def _by_scene(scenes: np.ndarray, mask: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each scene's number, and the rows in `mask` that belong to it."""
-    rows = np.flatnonzero(mask)
-    rows = rows[np.argsort(scenes[rows], kind="stable")]
-    numbers, starts = np.unique(scenes[rows], return_index=True)
-    return zip(numbers.tolist(), np.split(rows, starts[1:]), strict=False)
 
 
 def _views(table: Sightings, best: np.ndarray, outlines: np.ndarray) -> _Views:
@@ -145,7 +138,7 @@ def _with_nodata(
     rows = np.flatnonzero(doubted[best])
     scenes, near = shapely.STRtree(table[rows].shapes(EDGE)).query(outlines, "intersects")
     shown, cut = {}, table.cut.copy()
-    for k, pairs in _by_scene(scenes, scenes >= 0):
+    for k, pairs in by_scene(scenes, scenes >= 0):
         own = rows[near[pairs]]
         corners = plane.pixels(
             results[k].found.scene, to_corners(grown(table.boxes[own], EDGE * table.pixel[own]))
@@ -153,14 +146,14 @@ def _with_nodata(
         for row, quad in zip(own.tolist(), corners, strict=True):
             shrink = int(np.ptp(quad, axis=0).max() // 256) + 1
             low, high = (quad.min(0) // shrink - 4).astype(int), (quad.max(0) // shrink + 5).astype(int)
-            patch = patches.read(results[k].picture, *(np.r_[low, high] * shrink).tolist(), shrink=shrink)
+            patch = patches.read(results[k].picture, np.r_[low, high] * shrink, shrink)
             shown[row, k] = patch.shows(quad / shrink - low)
             cut[row] |= table.scene[row] == k and shown[row, k] < 1
     return replace(table, cut=cut), shown
 
 
 def _extended(found: Detections, more: Detections) -> Detections:
-    joined = {
+    joined: dict[str, Any] = {
         name: np.concatenate([getattr(found, name), getattr(more, name)], dtype=getattr(found, name).dtype)
         for name in ("boxes", "scores", "labels")
     }
@@ -214,7 +207,7 @@ def _judged(
 
     merged, numbers = [], np.zeros(count, int)
     numbers[best[chosen]] = [next(ids) for _ in chosen]
-    members = dict(_by_scene(table.scene, table.scene >= 0))
+    members = dict(by_scene(table.scene, table.scene >= 0))
     for k, result in enumerate(results):
         found, own = result.found, members.get(k, np.zeros(0, int))
         place, objects = table.row[own], best[own]

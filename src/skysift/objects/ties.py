@@ -73,7 +73,9 @@ def _features(picture: Picture) -> Features:
         grey = cv2.imdecode(np.fromfile(scene.path, np.uint8), mode)
     if grey is None:
         with picture.open() as raster:
-            grey = cv2.cvtColor(raster.read(0, 0, *size, int(factor)).rgb, cv2.COLOR_RGB2GRAY)
+            grey = cv2.cvtColor(
+                raster.read(0, 0, scene.width, scene.height, int(factor)).rgb, cv2.COLOR_RGB2GRAY
+            )
     small = np.maximum(np.round(size / factor).astype(int), 1)
     found = features(cv2.resize(grey, small.tolist(), interpolation=cv2.INTER_AREA))
     return found._replace(points=found.points * (size / small).astype(np.float32))
