@@ -1,10 +1,11 @@
 import cv2
 import pytest
+from matplotlib.figure import Figure
 
 from skysift.errors import SkysiftError
 from skysift.evaluation.gating import TradeOff
 from skysift.evaluation.scoring import score
-from skysift.report.plots import plot_precision_recall, plot_trade_off
+from skysift.report.plots import ENDINGS, is_plot, plot_curves, plot_precision_recall, plot_trade_off
 from tests.boxes import dataset, detections, labelled, squares
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -24,3 +25,10 @@ def test_trade_off(tmp_path):
     assert cv2.imread(str(tmp_path / "gate.PNG")).std() > 10
     with pytest.raises(SkysiftError, match=r"\.svg"):
         plot_trade_off(rows, tmp_path / "gate.txt")
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_plot_is_known_for_ours(tmp_path, ending):
+    plot_curves({}, {0: 1.0, 1: 0.5}, {}, tmp_path / f"ours{ending}")
+    Figure((1, 1)).savefig(tmp_path / f"theirs{ending}")
+    assert is_plot(tmp_path / f"ours{ending}") and not is_plot(tmp_path / f"theirs{ending}")

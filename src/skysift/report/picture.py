@@ -1,17 +1,18 @@
 """The annotated picture: a reduced scene with its boxes, close-ups and a legend."""
 
 import math
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
+import shapely
 
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
-from skysift.files import atomic
+from skysift.files import atomic, one_for_each
+from skysift.geo.area import Area
 from skysift.geo.scene import Scene
 from skysift.geometry import hulls
 from skysift.imagery.marks import is_marked, marked_picture
@@ -27,8 +28,6 @@ MAX_SIDE = 4096
 """The longest side of the reduced scene."""
 PREVIEW_SIDE = 1024
 
-_NAME_BYTES = 240
-"""File systems allow 255, which leaves room for a number and the ending."""
 _BLOCK = (2048, 1024)
 """About how many columns and rows are read at once."""
 _READERS = 8
@@ -37,7 +36,7 @@ _MIN_WIDTH = 480
 _CHIPS_FROM = 3
 """The reduction from which close-ups are added."""
 _CHIPS = 6
-_DIMMED = (72, 72, 72)
+_HATCH, _VEIL, _AREA = (170, 160, 220), (60, 66, 75), (255, 224, 102)
 
 
 def check(path: Path, scenes: Sequence[Scene]) -> None:
@@ -50,21 +49,7 @@ def is_ours(path: Path) -> bool:
 
 
 def targets(path: Path, scenes: Sequence[Scene]) -> list[Path]:
-    """The file for each scene. Names that would clash, or be too long for a file, are cut and numbered."""
-    if len(scenes) == 1:
-        return [path]
-    paths, taken = [], set()
-    for number, scene in enumerate(scenes, 1):
-        whole = stem = f"{path.stem}-{scene.name.replace('/', '-')}"
-        while len(os.fsencode(stem)) > _NAME_BYTES:
-            stem = stem[:-1]
-        if stem != whole:
-            stem += f"-{number}"
-        while stem.casefold() in taken:
-            stem += f"-{number}"
-        taken.add(stem.casefold())
-        paths.append(path.with_name(stem + path.suffix))
-    return paths
+    return one_for_each(path, [scene.name for scene in scenes])
 
 
 @contextmanager
@@ -73,8 +58,9 @@ def open_sink(path: Path, run: Run) -> Iterator[Add]:
     files = dict(zip((scene.name for scene in run.scenes), targets(path, run.scenes), strict=True))
 
     def add(result: Result) -> None:
+        scene = result.found.scene
         with result.picture.open() as raster:
-            draw(result.found, raster, files[result.found.scene.name])
+            draw(result.found, raster, files[scene.name], area=run.aoi.on(scene) if run.aoi else None)
 
     yield add
 
@@ -99,7 +85,11 @@ def overview(raster: Raster, side: int | None = None) -> np.ndarray:
 
 
 def draw(
-    detections: Detections, source: Raster | np.ndarray, path: Path | str, raster: Raster | None = None
+    detections: Detections,
+    source: Raster | np.ndarray,
+    path: Path | str,
+    raster: Raster | None = None,
+    area: Area | None = None,
 ) -> None:
     """Write the picture as PNG or JPEG.
 
@@ -112,7 +102,7 @@ def draw(
     if not isinstance(source, np.ndarray):
         raster = source
         source = overview(raster)
-    encoded = _encode(_compose(detections, source, raster), path.suffix.lower())
+    encoded = _encode(_compose(detections, source, raster, area), path.suffix.lower())
     with atomic(path) as scratch:
         scratch.write_bytes(encoded)
 
@@ -121,7 +111,9 @@ def _encode(rgb: np.ndarray, ending: str) -> bytes:
     return marked_picture(cv2.imencode(ending, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
 
 
-def _compose(detections: Detections, source: np.ndarray, raster: Raster | None) -> np.ndarray:
+def _compose(
+    detections: Detections, source: np.ndarray, raster: Raster | None, area: Area | None = None
+) -> np.ndarray:
     fit = min(1, MAX_SIDE / max(source.shape[:2]))
     size = np.ceil(np.array(source.shape[1::-1]) * fit - 1e-6).astype(int)
     scene = cv2.resize(source, size.tolist(), interpolation=cv2.INTER_AREA)
@@ -130,10 +122,14 @@ def _compose(detections: Detections, source: np.ndarray, raster: Raster | None) 
     pen = pen_for(width, int(size[1]))
 
     entries = class_counts(detections) or [(PAPER, "nothing found")]
-    if detections.report and _dim(scene, detections.report.windows * np.tile(scale, 2)):
+    inside = np.ones(scene.shape[:2], bool) if area is None else _inside(scene, area, scale)
+    if detections.report and _hatch(scene, inside, detections.report.windows * np.tile(scale, 2), pen):
         entries.append(
-            (_DIMMED, f"dimmed: ground that was skipped ({detections.report.scanned:.1%} scanned)")
+            (_HATCH, f"hatched: ground that was skipped ({detections.report.scanned:.1%} scanned)")
         )
+    if not inside.all():
+        _veil(scene, inside, pen)
+        entries.append((_VEIL, "grey: outside the area of interest"))
     outline(scene, detections, pen, scale=scale)
     panels = [scene]
     if raster is not None and len(detections) and scale.min() <= 1 / _CHIPS_FROM:
@@ -155,14 +151,40 @@ def mark_frame(rgb: np.ndarray, detections: Detections) -> None:
     outline(rgb, detections, pen)
 
 
-def _dim(canvas: np.ndarray, windows: np.ndarray) -> bool:
-    """Darken `canvas` outside the (W, 4) `windows`, and say whether anything was."""
-    skipped = np.ones(canvas.shape[:2], bool)
+def _hatch(canvas: np.ndarray, inside: np.ndarray, windows: np.ndarray, pen: Pen) -> bool:
+    """Mark what is `inside` but not in the (W, 4) `windows`, and say whether anything is.
+
+    It is darkened and given light stripes, so that it shows on snow and on water alike.
+    """
+    skipped = inside.copy()
     outward = np.concatenate([np.floor(windows[:, :2]), np.ceil(windows[:, 2:])], 1)
     for x0, y0, x1, y1 in outward.clip(0).astype(int).tolist():
         skipped[y0:y1, x0:x1] = False
-    cv2.copyTo(cv2.convertScaleAbs(canvas, alpha=0.45), skipped.view(np.uint8), canvas)
-    return bool(skipped.any())
+    if not skipped.any():
+        return False
+    marked, (height, width) = cv2.convertScaleAbs(canvas, alpha=0.5), skipped.shape
+    for x in range(0, width + height, 16 * pen.line):
+        cv2.line(marked, (x, 0), (x - height, height), _HATCH, pen.line)
+    cv2.copyTo(marked, skipped.view(np.uint8), canvas)
+    return True
+
+
+def _inside(canvas: np.ndarray, area: Area, scale: np.ndarray) -> np.ndarray:
+    """Which pixels of the reduced scene the area holds."""
+    inside, (height, width) = np.zeros(canvas.shape[:2], np.uint8), canvas.shape[:2]
+    polygons = shapely.transform(np.array(area.polygons, object), lambda points: points * scale - 0.5)
+    for part in shapely.get_parts(shapely.clip_by_rect(polygons, -2, -2, width + 2, height + 2)):
+        rings = [shapely.get_coordinates(ring).round().astype(np.int32) for ring in shapely.get_rings(part)]
+        cv2.fillPoly(inside, rings, 1)
+    return inside.view(bool)
+
+
+def _veil(canvas: np.ndarray, inside: np.ndarray, pen: Pen) -> None:
+    """Grey what is not `inside`, and draw the edge."""
+    veiled = cv2.addWeighted(canvas, 0.3, np.full_like(canvas, _VEIL), 0.7, 0)
+    cv2.copyTo(veiled, (~inside).view(np.uint8), canvas)
+    kernel = np.ones((2 * pen.line + 1,) * 2, np.uint8)
+    canvas[cv2.morphologyEx(inside.view(np.uint8), cv2.MORPH_GRADIENT, kernel).view(bool)] = _AREA
 
 
 def _close_ups(scene: np.ndarray, detections: Detections, raster: Raster, width: int, pen: Pen) -> np.ndarray:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 ENDINGS = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 _DASHES = ("-", "--", ":", "-.")
 _LEGEND_ROWS = 24
+_CREATOR = "skysift plot"
 
 
 def check_plot(path: Path | str) -> None:
@@ -26,6 +27,11 @@ def check_plot(path: Path | str) -> None:
     if path.suffix.lower() not in ENDINGS:
         raise SkysiftError(f"cannot tell the format of {path} from its ending: use {', '.join(ENDINGS)}")
     check_writable(path)
+
+
+def is_plot(path: Path) -> bool:
+    """Whether skysift drew it."""
+    return path.stat().st_size < 50_000_000 and _CREATOR.encode() in path.read_bytes()
 
 
 def plot_precision_recall(scores: Scores, path: Path | str) -> None:
@@ -110,4 +116,7 @@ def _save(figure: Figure, path: Path) -> None:
     check_plot(path)
     with atomic(path) as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The reader sees that in the plot.
-        figure.savefig(scratch)
+        if path.suffix.lower() in (".jpg", ".jpeg"):
+            figure.savefig(scratch, pil_kwargs={"comment": _CREATOR})
+        else:
+            figure.savefig(scratch, metadata={"Creator": _CREATOR})

@@ -1,16 +1,8 @@
-// What report/packing.py packed, with the scenes laid out on one sheet. Places are in the sheet's pixels.
+// Reading what report/contents.py put into the page.
 
-const byId = (id) => document.getElementById(id);
-const number = (value, decimals = 0) =>
-  value.toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
-const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+import { rectsMeet } from "./sheet.js";
 
-/** Strings among `children` become text, never markup. */
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+const MISSING = -(2 ** 31);
 
 function blobOf(base64) {
   const text = atob(base64);
@@ -19,52 +11,46 @@ function blobOf(base64) {
   return new Blob([bytes]);
 }
 
-async function unpack({ length, columns, data }) {
+/** A table of report/packing.py, as its `count` and an array for each column. */
+export async function unpack({ length, columns, data }) {
   const stream = blobOf(data).stream().pipeThrough(new DecompressionStream("deflate"));
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
-  const table = { count: length };
-  Object.entries(columns).forEach(([name, steps], column) => {
-    const values = (table[name] = steps === 1 ? new Int32Array(length) : new Float64Array(length));
+  const arrays = columns.map(([name, steps, whole], column) => {
+    const values = whole ? new Int32Array(length) : new Float64Array(length);
     for (let k = 0, at = 4 * column * length; k < length; k++, at++) {
-      const low = bytes[at] | (bytes[at + length] << 8);
-      values[k] = (low | (bytes[at + 2 * length] << 16) | (bytes[at + 3 * length] << 24)) / steps;
+      const value = bytes[at] | (bytes[at + length] << 8) | (bytes[at + 2 * length] << 16) | (bytes[at + 3 * length] << 24);
+      values[k] = value === MISSING ? NaN : value / steps;
     }
+    return [name, values];
   });
-  return table;
+  return { count: length, ...Object.fromEntries(arrays) };
 }
 
-/** Gives each scene a left and a top, in rows that make a sheet about `aspect` times as wide as high. */
-function layOut(scenes, aspect) {
-  const area = scenes.reduce((sum, scene) => sum + scene.width * scene.height, 0);
-  const gap = Math.ceil(Math.sqrt(area / scenes.length) / 25);
-  const sheet = { left: 0, top: 0, width: 0, height: 0 };
-  let [left, top] = [0, 0];
-  for (const scene of scenes) {
-    if (left && left + scene.width / 2 > Math.sqrt(area * aspect)) [left, top] = [0, sheet.height + gap];
-    Object.assign(scene, { left, top });
-    sheet.width = Math.max(sheet.width, left + scene.width);
-    sheet.height = Math.max(sheet.height, top + scene.height);
-    left += scene.width + gap;
+function packedTile([x0, y0, x1, y1, step, base64]) {
+  let bitmap;
+  return { x0, y0, x1, y1, step, bitmap: () => (bitmap ??= createImageBitmap(blobOf(base64)).then((made) => (bitmap = made))) };
+}
+
+/** The report, with its tables unpacked and each scene's tiles, heat map and windows ready to paint. */
+export async function readReport(json) {
+  const report = JSON.parse(json);
+  const tables = [report.boxes, report.chips, report.columns, report.windows, report.others];
+  const [boxes, chips, further, windows, others] = await Promise.all(tables.map((table) => table && unpack(table)));
+  for (const scene of report.scenes) {
+    scene.tiles = scene.tiles.map(packedTile);
+    scene.heat &&= packedTile([0, 0, scene.width, scene.height, undefined, scene.heat]);
+    if (scene.scanned !== undefined) scene.windows = [];
   }
-  return sheet;
+  for (let k = 0; k < windows.count; k++) {
+    report.scenes[windows.scene[k]].windows.push({ x0: windows.x0[k], y0: windows.y0[k], x1: windows.x1[k], y1: windows.y1[k] });
+  }
+  const texts = new Map(Object.entries(report.columns.texts));
+  const columns = new Map(report.columns.columns.map(([name, steps]) => [name, { values: further[name], decimals: Math.log10(steps), texts: texts.get(name) }]));
+  return { ...report, boxes: { ...boxes, sharp: chips.sharp }, columns, others };
 }
 
-const report = JSON.parse(byId("data").textContent);
-byId("data").remove();
-const { scenes, classes } = report;
-const [boxes, windows, chips] = await Promise.all([report.boxes, report.windows, report.chips].map(unpack));
-const sheet = layOut(scenes, byId("map").clientWidth / byId("map").clientHeight || 1);
-
-boxes.reach = new Float32Array(boxes.count); // From the centre to the furthest side of the upright hull.
-for (let k = 0; k < boxes.count; k++) {
-  const { x, y, ux, uy, vx, vy, reach, scene } = boxes;
-  x[k] += scenes[scene[k]].left;
-  y[k] += scenes[scene[k]].top;
-  reach[k] = Math.max(Math.abs(ux[k]) + Math.abs(vx[k]), Math.abs(uy[k]) + Math.abs(vy[k]));
-}
-for (const kind of classes) kind.css = `rgb(${kind.colour})`;
-
-function cornersOf(k) {
-  const [x, y, ux, uy, vx, vy] = [boxes.x[k], boxes.y[k], boxes.ux[k], boxes.uy[k], boxes.vx[k], boxes.vy[k]];
-  return [[x - ux - vx, y - uy - vy], [x + ux - vx, y + uy - vy], [x + ux + vx, y + uy + vy], [x - ux + vx, y - uy + vy]];
+/** The overview, and over it the finer tiles once they would show more. A hidden scene has only its chips. */
+export function packedImagery({ tiles, hidden }, rect, scale) {
+  const coarsest = tiles[0]?.step;
+  return tiles.filter((tile) => rectsMeet(tile, rect) && (hidden || tile.step === coarsest || coarsest * scale > 1));
 }

@@ -1,59 +1,69 @@
 // Painting boxes. Canvas paths are too slow for a crowd, so a crowd is written straight into the pixels.
 
-// A view with over `crowd` boxes plots those that reach under `reach` screen pixels. The rest are paths.
-const FINE = { crowd: 400, reach: 24 };
-const DRAFT = { crowd: 30, reach: 200 };
-const DOT = 3; // A box that reaches fewer screen pixels than this from its centre becomes a dot.
-const inks = new Uint32Array(Uint8Array.from(classes.flatMap(({ colour }) => [...colour, 255])).buffer);
-const inView = new Int32Array(boxes.count);
-let scratch;
+import { cornersOf, reachOf } from "./boxes.js";
 
-/** `density` is canvas pixels per screen pixel. The best boxes end up on top. */
-function paintBoxes(view, density, quality = FINE) {
-  const { rows } = selection;
-  const { x, y, reach } = boxes;
-  const half = view.side / 2 + (2 * DOT * density) / view.scale;
-  const [middleX, middleY] = [view.left + view.side / 2, view.top + view.side / 2];
+// A view with over `crowd` boxes plots those that reach under `reach` screen pixels. The rest are paths.
+export const FINE = { crowd: 400, reach: 24 };
+export const DRAFT = { crowd: 30, reach: 200 };
+const DOT = 3; // A box that reaches fewer screen pixels than this from its centre becomes a dot.
+const RING = 5; // Screen pixels between a box and the ring around it.
+let [inView, scratch] = [new Int32Array(), undefined];
+
+/** Replaces what the view shows with `rows` of `placed`, from Sheet.carry. The first rows end up on top. */
+export function paintBoxes(view, placed, rows, selection, quality = FINE) {
+  const { x, y, reach } = placed;
+  const margin = (2 * (DOT + RING) * view.density) / view.scale;
+  const [middleX, halfX] = [(view.x0 + view.x1) / 2, (view.x1 - view.x0) / 2 + margin];
+  const [middleY, halfY] = [(view.y0 + view.y1) / 2, (view.y1 - view.y0) / 2 + margin];
+  if (inView.length < rows.length) inView = new Int32Array(rows.length);
   let length = 0;
   for (let n = rows.length - 1; n >= 0; n--) {
-    const k = rows[n];
-    if (Math.abs(x[k] - middleX) < half + reach[k] && Math.abs(y[k] - middleY) < half + reach[k]) inView[length++] = k;
+    const k = rows[n], around = 1.5 * reach[k];
+    if (Math.abs(x[k] - middleX) < halfX + around && Math.abs(y[k] - middleY) < halfY + around) inView[length++] = k;
   }
   let sparse = inView.subarray(0, length);
-  if (length > quality.crowd) sparse = plotCrowd(view, sparse, density, quality);
-  else view.context.clearRect(0, 0, view.context.canvas.width, view.context.canvas.height);
-  for (const k of sparse) strokeBox(view, k, density);
+  if (length > quality.crowd) sparse = plotCrowd(view, placed, sparse, selection, quality);
+  else view.clear();
+  for (const k of sparse) strokeBox(view, placed, k, selection);
 }
 
-function strokeBox({ context, left, top, scale }, k, density) {
-  const place = ([x, y]) => [(x - left) * scale, (y - top) * scale];
-  const [x, y, reach] = [boxes.x[k], boxes.y[k], (boxes.reach[k] * scale) / density];
-  const colour = classes[boxes.label[k]].css;
+const isHeaded = ({ scenes, boxes }, k) => scenes[boxes.scene[k]].headed;
+
+/** From the centre to the furthest corner. */
+const radiusOf = ({ ux, uy, vx, vy }, k) =>
+  Math.max(Math.hypot(ux[k] + vx[k], uy[k] + vy[k]), Math.hypot(ux[k] - vx[k], uy[k] - vy[k]));
+
+/** One box in the selection's style. `boxes` is the selection's own table or a placed one, as the view is. */
+export function strokeBox(view, boxes, k, selection) {
+  const { context, density, scale } = view;
+  const [x, y, reach] = [boxes.x[k], boxes.y[k], (reachOf(boxes, k) * scale) / density];
+  if (selection.style.ringed?.(k)) {
+    context.beginPath();
+    context.arc(...view.toCanvas([x, y]), radiusOf(boxes, k) * scale + RING * density, 0, 2 * Math.PI);
+    view.stroke("#fff", 1.25);
+  }
   context.beginPath();
-  if (reach < DOT) context.arc(...place([x, y]), 0.75 * density, 0, 2 * Math.PI);
-  else for (const corner of cornersOf(k)) context.lineTo(...place(corner));
-  context.closePath();
-  if (reach >= 2 * DOT && scenes[boxes.scene[k]].headed) {
+  if (reach < DOT) context.arc(...view.toCanvas([x, y]), 0.75 * density, 0, 2 * Math.PI);
+  else view.trace(cornersOf(boxes, k), true);
+  if (reach >= 2 * DOT && isHeaded(selection, k)) {
     const [ux, uy, vx, vy] = [boxes.ux[k], boxes.uy[k], boxes.vx[k], boxes.vy[k]];
-    context.moveTo(...place([x + ux / 2 - vx, y + uy / 2 - vy]));
-    context.lineTo(...place([x + ux, y + uy]));
-    context.lineTo(...place([x + ux / 2 + vx, y + uy / 2 + vy]));
+    view.trace([[x + ux / 2 - vx, y + uy / 2 - vy], [x + ux, y + uy], [x + ux / 2 + vx, y + uy / 2 + vy]]);
   }
-  const width = reach < 12 ? 1.5 : 1.75;
-  context.miterLimit = 2;
-  for (const [style, extra] of [["#0009", 1.5], [colour, 0]]) {
-    Object.assign(context, { strokeStyle: style, lineWidth: (width + extra) * density }).stroke();
-  }
+  const dashed = reach >= 2 * DOT && selection.style.dashed?.(k);
+  if (dashed) context.setLineDash([5 * density, 3 * density]);
+  view.stroke(selection.cssOf(k), reach < 12 ? 1.5 : 1.75);
+  if (dashed) context.setLineDash([]);
 }
 
 /** Plots the small boxes as dots and hairlines, and returns the others. */
-function plotCrowd({ context, left, top, scale }, rows, density, quality) {
-  const size = context.canvas.width;
-  if (scratch?.width !== size) scratch = new ImageData(size, size);
+function plotCrowd({ context, x0, y0, width, height, scale, density }, boxes, rows, selection, quality) {
+  if (scratch?.width !== width || scratch.height !== height) scratch = new ImageData(width, height);
   const pixels = new Uint32Array(scratch.data.buffer).fill(0);
+  const { colours, of } = selection.palette, { ringed } = selection.style;
+  const inks = new Uint32Array(Uint8Array.from(colours.flatMap((colour) => [...colour, 255])).buffer);
   const dot = Math.round(2 * density);
   const plot = (x, y, ink) => {
-    if (x >= 0 && y >= 0 && x < size && y < size) pixels[(y | 0) * size + (x | 0)] = ink;
+    if (x >= 0 && y >= 0 && x < width && y < height) pixels[(y | 0) * width + (x | 0)] = ink;
   };
   const sides = (x, y, ax, ay, bx, by, ink) => { // The two that run along a, on either side by b.
     const steps = Math.ceil(2 * Math.max(Math.abs(ax), Math.abs(ay))) || 1;
@@ -66,21 +76,29 @@ function plotCrowd({ context, left, top, scale }, rows, density, quality) {
   const large = [];
   for (let n = 0; n < rows.length; n++) {
     const k = rows[n];
-    const x = (boxes.x[k] - left) * scale, y = (boxes.y[k] - top) * scale;
-    const reach = (boxes.reach[k] * scale) / density, ink = inks[boxes.label[k]];
+    const x = (boxes.x[k] - x0) * scale, y = (boxes.y[k] - y0) * scale;
+    const reach = (boxes.reach[k] * scale) / density, ink = inks[of(k)];
+    if (reach >= quality.reach) {
+      large.push(k);
+      continue;
+    }
     if (reach < DOT) {
       for (let down = 0; down < dot; down++) {
         for (let across = 0; across < dot; across++) plot(x + across - dot / 2, y + down - dot / 2, ink);
       }
-    } else if (reach < quality.reach) {
+    } else {
       const ux = boxes.ux[k] * scale, uy = boxes.uy[k] * scale, vx = boxes.vx[k] * scale, vy = boxes.vy[k] * scale;
       sides(x, y, ux, uy, vx, vy, ink);
       sides(x, y, vx, vy, ux, uy, ink);
-      if (scenes[boxes.scene[k]].headed) {
+      if (isHeaded(selection, k)) {
         sides(x + 0.75 * ux - vx / 2, y + 0.75 * uy - vy / 2, ux / 4 + vx / 2, uy / 4 + vy / 2, 0, 0, ink);
         sides(x + 0.75 * ux + vx / 2, y + 0.75 * uy + vy / 2, ux / 4 - vx / 2, uy / 4 - vy / 2, 0, 0, ink);
       }
-    } else large.push(k);
+    }
+    if (ringed !== undefined && ringed(k)) {
+      const radius = radiusOf(boxes, k) * scale + RING * density;
+      for (let turn = 0; turn < 2 * Math.PI; turn += 1 / radius) plot(x + radius * Math.cos(turn), y + radius * Math.sin(turn), 0xffffffff);
+    }
   }
   context.putImageData(scratch, 0, 0);
   return large;

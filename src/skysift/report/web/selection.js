@@ -1,38 +1,124 @@
-// The one filter that the map, the counts and the gallery all follow.
+// The boxes, and the one filter that the map, the counts and the gallery all follow.
 
-const ALL_SCENES = -1;
-const filter = { scene: ALL_SCENES, score: 0, labels: classes.map(() => true) };
-const passing = new Int32Array(boxes.count);
+export const ALL_IMAGES = -1;
 
-/** The rows that pass, best first; each class's count, ticked or not; and the count at each hundredth of score. */
-function select() {
-  const counts = new Int32Array(classes.length);
-  const histogram = new Int32Array(100);
-  const { scene, label, score } = boxes;
-  let length = 0;
-  for (let k = 0; k < boxes.count; k++) {
-    if (filter.scene !== ALL_SCENES && scene[k] !== filter.scene) continue;
-    if (score[k] >= filter.score) counts[label[k]]++;
-    if (!filter.labels[label[k]]) continue;
-    histogram[Math.min(Math.floor(score[k] * 100 + 1e-9), 99)]++;
-    if (score[k] >= filter.score) passing[length++] = k;
+/** The hundredth that a score lies in. */
+export const binOf = (score) => Math.min(Math.floor(score * 100 + 1e-9), 99);
+
+/**
+ * Events: "change" when the boxes, the filter or the style have changed, and "choose" when `chosen` has.
+ *
+ * After each change it holds:
+ *   rows        the objects that pass, best first; with one still image picked, all that the image shows
+ *   views       the same, and the further views of those objects
+ *   counts      for each column in `filter.hidden`, the count per value, whether that value is hidden or not
+ *   perImage    the count in each image, whichever is picked
+ *   histogram   the count in each hundredth of score, also below the minimum
+ */
+export class Selection extends EventTarget {
+  /** `hidden` has, for any column of small whole numbers, the set of values to hide. `test(k)` is optional. */
+  filter = { image: ALL_IMAGES, score: 0, hidden: { label: new Set() }, test: undefined };
+
+  /**
+   * All optional: `colours`, a list of [r, g, b], with `colour(k)` that picks from it, in place of the class's;
+   * `dashed(k)`; and `ringed(k)`.
+   */
+  style = {};
+
+  /** The row of the box that is marked, if any. */
+  chosen;
+
+  #order;
+
+  /** Scenes are as in sheet.js, classes are { name, colour: [r, g, b] }, and boxes are as in boxes.js. */
+  constructor(scenes, classes, boxes) {
+    super();
+    const numbers = new Map();
+    for (const { name } of scenes) if (!numbers.has(name)) numbers.set(name, numbers.size);
+    this.scenes = scenes;
+    /** The names of the images. The frames of a video are one image here. */
+    this.images = [...numbers.keys()];
+    this.imageOf = Int32Array.from(scenes, ({ name }) => numbers.get(name));
+    this.setBoxes(boxes, classes);
   }
-  return { rows: passing.subarray(0, length), counts, histogram };
-}
 
-let selection = select();
-
-/** The selected box at (x, y), the smallest if several are, or else the nearest within `slack`. */
-function boxAt(x, y, slack) {
-  let [best, least] = [undefined, slack];
-  for (const k of selection.rows) {
-    const [dx, dy, reach] = [x - boxes.x[k], y - boxes.y[k], boxes.reach[k]];
-    if (Math.max(Math.abs(dx), Math.abs(dy)) > reach + slack) continue;
-    const [ux, uy, vx, vy] = [boxes.ux[k], boxes.uy[k], boxes.vx[k], boxes.vy[k]];
-    const area = Math.abs(ux * vy - uy * vx);
-    const inside = Math.abs(dx * vy - dy * vx) < area && Math.abs(dx * uy - dy * ux) < area;
-    const rank = inside ? -1 / area : Math.hypot(dx, dy);
-    if (rank < least) [best, least] = [k, rank];
+  /** Takes a new table, or the same one after it was edited. */
+  setBoxes(boxes, classes = this.classes) {
+    const { chosen } = this;
+    const key = this.boxes?.key?.[chosen];
+    const { score, count } = boxes;
+    this.#order = Int32Array.from({ length: count }, (_, k) => k);
+    if (this.#order.some((k) => score[k] < score[k + 1])) this.#order.sort((a, b) => score[b] - score[a] || a - b);
+    Object.assign(this, { boxes, classes, version: (this.version ?? 0) + 1 });
+    const row = key === undefined ? -1 : boxes.key.indexOf(key);
+    this.chosen = row < 0 ? undefined : row;
+    this.#update(chosen !== undefined);
   }
-  return best;
+
+  setFilter(changes) {
+    Object.assign(this.filter, changes);
+    this.#update();
+  }
+
+  setStyle(style) {
+    this.style = style;
+    this.version++;
+    this.#update();
+  }
+
+  choose(k) {
+    this.chosen = k;
+    this.dispatchEvent(new Event("choose"));
+  }
+
+  /** The colours in use, and the function that gives a row's index into them. */
+  get palette() {
+    const { label } = this.boxes;
+    return { colours: this.style.colours ?? this.classes.map(({ colour }) => colour), of: this.style.colour ?? ((k) => label[k]) };
+  }
+
+  cssOf(k) {
+    return `rgb(${this.style.colour ? this.style.colours[this.style.colour(k)] : this.classes[this.boxes.label[k]].colour})`;
+  }
+
+  #update(chosenMoved) {
+    const { boxes, filter, imageOf } = this;
+    const { scene, score, repeat, count } = boxes;
+    const still = Uint8Array.from(this.scenes, ({ frame }) => frame === undefined);
+    const facets = Object.entries(filter.hidden).map(([name, hidden]) => {
+      let size = name === "label" ? this.classes.length : 0;
+      if (!size) for (const value of boxes[name]) if (value >= size) size = value + 1;
+      const hides = Uint8Array.from({ length: size }, (_, value) => hidden.has(value));
+      return { name, values: boxes[name], hides, counts: new Int32Array(size) };
+    });
+    const [rows, views] = [new Int32Array(count), new Int32Array(count)];
+    const [perImage, histogram] = [new Int32Array(this.images.length), new Int32Array(100)];
+    const { image: picked, score: least, test } = filter;
+    const order = this.#order;
+    let objects = 0, seen = 0;
+    for (let n = 0; n < count; n++) {
+      const k = order[n];
+      if (test && !test(k)) continue;
+      let hiders = 0, hider;
+      for (let f = 0; f < facets.length; f++) if (facets[f].hides[facets[f].values[k]]) hiders++, (hider = facets[f]);
+      const image = imageOf[scene[k]], strong = score[k] >= least;
+      const again = repeat !== undefined && repeat[k] === 1, inImage = !again || still[scene[k]] === 1;
+      if (strong && !hiders && inImage) perImage[image]++;
+      if (picked !== ALL_IMAGES && image !== picked) continue;
+      if (strong && !hiders) views[seen++] = k;
+      if (picked === ALL_IMAGES ? again : !inImage) continue;
+      if (!hiders) histogram[binOf(score[k])]++;
+      if (!strong) continue;
+      if (hiders === 1) hider.counts[hider.values[k]]++;
+      if (hiders) continue;
+      for (let f = 0; f < facets.length; f++) facets[f].counts[facets[f].values[k]]++;
+      rows[objects++] = k;
+    }
+    const counts = Object.fromEntries(facets.map(({ name, counts }) => [name, counts]));
+    Object.assign(this, { rows: rows.subarray(0, objects), views: views.subarray(0, seen), counts, perImage, histogram });
+    const lost = this.chosen !== undefined && !this.views.includes(this.chosen);
+    if (lost) this.chosen = undefined;
+    this.dispatchEvent(new Event("change"));
+    if (lost || chosenMoved) this.choose(this.chosen);
+  }
 }
