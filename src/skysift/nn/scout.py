@@ -34,7 +34,11 @@ class Scout(nn.Module):
 
     def forward(self, shrunk: Tensor) -> Tensor:
         """(B, H / 2, W / 2, 3) RGB to (B, K, H / 32, W / 32) logits."""
-        return self.output(self.hidden(self.backbone(shrunk)[0])).float()
+        return self.output(self.features(shrunk)).float()
+
+    def features(self, shrunk: Tensor) -> Tensor:
+        """(B, C, H / 32, W / 32): what the logits are a linear function of."""
+        return self.hidden(self.backbone(shrunk)[0])
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
         """Cross-entropy against the objects' footprints, on full-resolution windows, weighted by what an

@@ -44,7 +44,7 @@ class OnnxEngine:
             self._graphs = dict(zip(parts, pool.map(open_session, paths), strict=True))
 
     def scout(self, shrunk: np.ndarray) -> np.ndarray:
-        return self._graphs["scout"].run(None, {"images": shrunk})[0]
+        return self._graphs["scout"].run(["scores"], {"images": shrunk})[0]
 
     def trunk(self, images: np.ndarray) -> tuple[np.ndarray, list[Any]]:
         objectness, *maps = self._graphs["trunk"].run(None, {"images": images})

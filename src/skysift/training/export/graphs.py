@@ -45,9 +45,15 @@ def export(network: Network, folder: Path) -> None:
 
 
 def export_scout(scout: Scout, folder: Path) -> None:
+    """Beside its scores it gives its features, on which a gate for another detector can be learnt."""
     scout = _plain(scout)
-    part = _Part(scout, lambda shrunk: scout(shrunk).sigmoid())
-    _write(part, {"images": torch.zeros(PROBE, dtype=torch.uint8)}, ["scores"], folder / "scout.onnx")
+
+    def run(shrunk: Tensor) -> tuple[Tensor, Tensor]:
+        features = scout.features(shrunk)
+        return scout.output(features).sigmoid(), features
+
+    images = {"images": torch.zeros(PROBE, dtype=torch.uint8)}
+    _write(_Part(scout, run), images, ["scores", "features"], folder / "scout.onnx")
 
 
 def _plain(module: Module) -> Module:
