@@ -39,7 +39,7 @@ class BitmapDecoder(Decoder):
             """Pillow drops the low byte of 16-bit colour, and cannot decode a few rows at a time."""
             self._bmp_end = _bmp_end(image) if driver == "BMP" else 0
             header = Header(str(path), driver, width, height, np.dtype(np.uint8), _ROLES[self._mode])
-            self.header = replace(header, orientation=_orientation(image))
+            self.header = replace(header, orientation=orientation_of(image))
 
     def verify(self) -> None:
         with self._path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -98,7 +98,7 @@ def _opened(path: Path, driver: str) -> Iterator[Any]:
         raise damaged(str(path), error) from error
 
 
-def _orientation(image: Any) -> int:
+def orientation_of(image: Any) -> int:
     from PIL import ExifTags, Image
 
     exif = Image.Exif()

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -12,7 +13,7 @@ import numpy as np
 
 from skysift.errors import SkysiftError
 from skysift.geo.scene import Scene
-from skysift.imagery.array import ArrayDecoder
+from skysift.imagery.array import ArrayDecoder, from_pil, placed
 from skysift.imagery.bands import Rendering, choose_rendering
 from skysift.imagery.bitmap import BitmapDecoder, has_sidecar
 from skysift.imagery.chunks import ChunkCache, StripCache, TileCache
@@ -29,32 +30,43 @@ MIN_CHUNK = 256
 
 
 def open_raster(
-    source: Any, *, bands: Sequence[int] | None = None, gsd: float | None = None, name: str | None = None
+    source: Any,
+    *,
+    bands: Sequence[int] | None = None,
+    gsd: float | None = None,
+    name: str | None = None,
+    ground_height: float | None = None,
+    crs: Any = None,
+    transform: Any = None,
 ) -> Raster:
-    """Open a path, the URL of a COG, a rasterio dataset (which stays open) or an array.
+    """Open a path, the URL of a COG, a rasterio dataset (which stays open), an array or a PIL image.
 
-    `bands` are one or three numbers from 1. `gsd` supplies or overrides the metres per pixel.
+    `bands` are one or three numbers from 1. `gsd` supplies or overrides the metres per pixel, and
+    `ground_height` is as in `locate`. `crs` and `transform`, as in rasterio, place an array or a PIL image.
     """
     if gsd is not None and not 0 < gsd < math.inf:
         raise SkysiftError(f"the ground resolution must be above 0 metres per pixel, not {gsd}")
     with ExitStack() as resources:
         opened = resources.enter_context(closing(open_decoder(source)))
+        if crs is not None or transform is not None:
+            opened.header = placed(opened.header, crs, transform)
         opened.verify()
         rendering = choose_rendering(opened, bands)
-        scene, size, notes = locate(source, opened.header, name)
-        if gsd is not None:
-            aspect = math.sqrt(size[0] / size[1]) if size and abs(size[0] / size[1] - 1) > 0.01 else 1
-            size = gsd * aspect, gsd / aspect
+        scene, size, notes = locate(source, opened.header, name, gsd, ground_height)
         levels = [
             _reader(level, rendering, opened.header, resources) for level in (opened, *opened.overviews)
         ]
-        return Raster(scene, levels, size, notes + rendering.notes, rendering.key, resources.pop_all())
+        raster = Raster(scene, levels, size, notes + rendering.notes, rendering.key, resources.pop_all())
+        raster.gsd_given = gsd is not None
+        return raster
 
 
-def read_scene(path: Path | str) -> Scene:
+def read_scene(
+    path: Path | str, *, gsd: float | None = None, name: str | None = None, ground_height: float | None = None
+) -> Scene:
     """The image's name, upright size and place on the map, from its header."""
     with closing(open_decoder(path)) as opened:
-        return locate(path, opened.header)[0]
+        return locate(path, opened.header, name, gsd, ground_height).scene
 
 
 def image_size(path: Path | str) -> tuple[int, int]:
@@ -67,6 +79,8 @@ def open_decoder(source: Any) -> Decoder:
     """Read the header. Plain pictures and arrays do without rasterio, which is slow to import."""
     if isinstance(source, np.ndarray):
         return ArrayDecoder(source)
+    if (pillow := sys.modules.get("PIL.Image")) and isinstance(source, pillow.Image):
+        return from_pil(source)
     bitmap = None
     if local := isinstance(source, str | os.PathLike) and not is_url(source):
         path = Path(source)

@@ -39,6 +39,8 @@ class Raster:
         """Choices made on the user's behalf, as short sentences."""
         self.reading = reading
         """How samples become pixels, as numbers and None in nested tuples: equal for equal renderings."""
+        self.gsd_given = False
+        """Whether the caller gave the resolution, in place of the file."""
         self._levels, self._resources = levels, resources
 
     def __enter__(self) -> Raster:
