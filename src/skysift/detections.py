@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from skysift.geo.scene import Scene
 from skysift.geometry import to_corners
+from skysift.errors import SkysiftError
+
+if TYPE_CHECKING:
+    from skysift.imagery import Raster
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,19 @@ class Provenance:
     classes: tuple[str, ...]
     """Those that were sought."""
     min_score: float
+
+    @staticmethod
+    def of(found: Iterable[Detections]) -> Provenance | None:
+        """That of several results together: every model and its terms, every class, and the lowest score."""
+        parts = list(dict.fromkeys(each.provenance for each in found if each.provenance))
+        if not parts:
+            return None
+        version, model, terms = (
+            "; ".join(dict.fromkeys(filter(None, (getattr(part, name) for part in parts))))
+            for name in ("version", "model", "terms")
+        )
+        classes = tuple(dict.fromkeys(name for part in parts for name in part.classes))
+        return Provenance(version, model, terms, classes, min(part.min_score for part in parts))
 
 
 @dataclass(frozen=True)
@@ -80,6 +99,8 @@ class Detections:
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     """Further (N,) values by name, such as `id`: integers, floats (NaN for none), booleans or text."""
     provenance: Provenance | None = None
+    open_image: Callable[[], Raster] | None = None
+    """Opens the image as it was scanned, for outputs that show it. A video's frames keep no pixels."""
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -95,6 +116,27 @@ class Detections:
         """A copy with these columns added or replaced. Each is a value for every box, or one for all."""
         filled = {name: np.broadcast_to(values, len(self)).copy() for name, values in columns.items()}
         return replace(self, columns=self.columns | filled)
+
+    def __add__(self, other: Detections) -> Detections:
+        """The boxes of both, which must be of one scene. Classes are matched by name; no box is removed."""
+        if not isinstance(other, Detections):
+            return NotImplemented
+        if other.scene != self.scene:
+            raise SkysiftError("these detections are of two scenes: join them with skysift.Results([a, b])")
+        parts, classes = aligned([self, other]), tuple(dict.fromkeys(self.classes + other.classes))
+        labels = [np.array([*map(classes.index, each.classes)], int)[each.labels] for each in parts]
+        return Detections(
+            np.r_[self.boxes, other.boxes],
+            np.r_[self.scores, other.scores],
+            np.concatenate(labels),
+            classes,
+            self.scene,
+            sheared=np.r_[self.corners, other.corners],
+            headed=self.headed and other.headed,
+            columns={name: np.concatenate([each.columns[name] for each in parts]) for name in parts[0].columns},
+            provenance=Provenance.of(parts),
+            open_image=self.open_image,
+        )
 
     def __repr__(self) -> str:
         return f"Detections({self.scene.name!r}, {self.counts()})"
@@ -113,3 +155,58 @@ class Detections:
         """Objects per class that has any, most numerous first."""
         counts = np.bincount(self.labels, minlength=len(self.classes))
         return {self.classes[k]: int(counts[k]) for k in np.argsort(-counts, kind="stable") if counts[k]}
+
+    def to_geodataframe(self) -> Any:
+        """A GeoPandas table with the fields of a GeoPackage, in the scene's CRS, or without one in pixels."""
+        return Results([self]).to_geodataframe()
+
+    def to_supervision(self) -> Any:
+        """As supervision's `Detections`, with the oriented corners in `data["xyxyxyxy"]`."""
+        from skysift.outputs.conversions import to_supervision
+
+        return to_supervision(self)
+
+    @property
+    def __geo_interface__(self) -> dict[str, Any]:
+        return Results([self]).__geo_interface__
+
+    def _repr_png_(self) -> bytes | None:
+        """A notebook shows the boxes on their image, if that can still be opened."""
+        if self.open_image is None:
+            return None
+        from skysift.report.picture import preview
+
+        with self.open_image() as raster:
+            return preview(self, raster)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled copy leaves the pixels behind."""
+        return vars(self) | {"open_image": None}
+
+
+class Results(list[Detections]):
+    """The detections of several images or frames: a list that also counts and converts as a whole."""
+
+    def counts(self) -> dict[str, int]:
+        """Rows per class, most numerous first."""
+        return dict(sum((Counter(each.counts()) for each in self), Counter[str]()).most_common())
+
+    def to_geodataframe(self) -> Any:
+        """One GeoPandas table, in the scenes' CRS, or in WGS84 if theirs differ."""
+        from skysift.outputs.conversions import to_geodataframe
+
+        return to_geodataframe(self)
+
+    @property
+    def __geo_interface__(self) -> dict[str, Any]:
+        from skysift.outputs.conversions import to_feature_collection
+
+        return to_feature_collection(self)
+
+
+def aligned(found: Sequence[Detections]) -> list[Detections]:
+    """The same detections, all with the same columns. Where one lacked a column, it is empty text or NaN."""
+    blanks = {
+        name: "" if column.dtype.kind in "UO" else np.nan for each in found for name, column in each.columns.items()
+    }
+    return [replace(each, columns=each.with_columns(**blanks).columns | each.columns) for each in found]

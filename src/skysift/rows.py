@@ -17,7 +17,7 @@ def filled(template: str, columns: Sequence[np.ndarray]) -> np.ndarray:
 
     A column for `%s` holds bytes: see `encoded`.
     """
-    first, *rest = re.split(r"(%[.\d]*[a-z])", template)
+    first, *rest = (part.replace("\0", "%") for part in re.split(r"(%[.\d]*[a-z])", template))
     fields = [np.bytes_(first.encode())]
     for conversion, words, column in zip(rest[::2], rest[1::2], columns, strict=True):
         fields += [*_fields(conversion, column), np.bytes_(words.encode())]
@@ -31,6 +31,11 @@ def joined(template: str, columns: Sequence[np.ndarray]) -> bytes:
     """The rows of `filled`, one after another."""
     text = filled(template, columns).view(np.uint8)
     return text[text != 0].tobytes()
+
+
+def literal(text: str) -> str:
+    """`text` for a template, in which its per cent signs then stand for themselves."""
+    return text.replace("%", "\0")
 
 
 def encoded(texts: Sequence[str]) -> np.ndarray:

@@ -127,11 +127,16 @@ def _placement(scene: Scene) -> Placement:
     return scene.placement
 
 
+@lru_cache(64)
+def same_crs(first: str | int, second: str | int) -> bool:
+    return first == second or _crs(first).equals(_crs(second), ignore_axis_order=True)
+
+
 def reproject(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
     """`points` from one CRS to another; not finite where the `target` ends."""
     result = points.reshape(-1, 2).T.copy()
     source, target = (crs if isinstance(crs, str | int) else crs.to_wkt() for crs in (source, target))
-    if result.size and not _crs(source).equals(_crs(target), ignore_axis_order=True):
+    if result.size and not same_crs(source, target):
         with _offline():
             # pyproj tries to take an array of one point for a number, at which NumPy warns.
             result[:] = _transformer(source, target).transform(

@@ -1,7 +1,8 @@
 """Polygons from GeoJSON, GeoPackage and Shapefile, and their place on an image."""
 
+import json
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,8 @@ class Layer:
     ids: list[int]
     fields: dict[str, list[Any]]
     """Attribute values by lower-case name."""
+    origin: dict[str, Any] = field(default_factory=dict)
+    """In a layer that skysift wrote, the record of its run."""
 
     def where(self, row: int) -> str:
         layer = "" if self.name == self.path.stem else f", layer {self.name}"
@@ -121,7 +124,8 @@ def _read_geojson(path: Path) -> Layer:
             crs = _unstated_crs(shapes) or ""
         case _:
             raise SkysiftError(f"{path}: expected a crs that is given by name, such as EPSG:32633")
-    return _checked(Layer(path, path.stem, crs or None, shapes, list(range(1, len(shapes) + 1)), fields))
+    ids, origin = list(range(1, len(shapes) + 1)), content.get("skysift") or {}
+    return _checked(Layer(path, path.stem, crs or None, shapes, ids, fields, origin))
 
 
 def _read_with_gdal(path: Path) -> list[Layer]:
@@ -132,17 +136,21 @@ def _read_with_gdal(path: Path) -> list[Layer]:
         with path.open("rb") as file:
             if file.read(len(signature)) != signature:
                 raise SkysiftError(f"{path} is not a valid {path.suffix} file")
+        # pyogrio reads a path as a URL, which changes one with a "!" or a ";", unless it is in GDAL's own form.
+        name_for_gdal = str(path) if pyogrio.util.vsi_path(path) == str(path) else f"/vsisubfile/0_0,{path}"
         with warnings.catch_warnings(action="ignore"):
-            for name in (name for name, geometry in pyogrio.list_layers(path) if geometry):
+            for name in (name for name, geometry in pyogrio.list_layers(name_for_gdal) if geometry):
                 about, ids, blobs, columns = pyogrio.raw.read(
-                    path, layer=name, force_2d=True, return_fids=True
+                    name_for_gdal, layer=name, force_2d=True, return_fids=True
                 )
                 fields = {
                     key.lower(): column.tolist() for key, column in zip(about["fields"], columns, strict=True)
                 }
                 crs = None if "Undefined" in (about["crs"] or "") else about["crs"]
-                layers.append(_checked(Layer(path, name, crs, shapely.from_wkb(blobs), ids.tolist(), fields)))
-    except (OSError, RuntimeError, UnicodeError, shapely.errors.ShapelyError) as error:
+                notes = pyogrio.read_info(name_for_gdal, layer=name)["layer_metadata"] or {}
+                shapes, origin = shapely.from_wkb(blobs), json.loads(notes.get("skysift", "{}"))
+                layers.append(_checked(Layer(path, name, crs, shapes, ids.tolist(), fields, origin)))
+    except (OSError, RuntimeError, ValueError, shapely.errors.ShapelyError) as error:
         raise SkysiftError(f"cannot read {path}: {' '.join(str(error).split())}") from error
     return layers
 

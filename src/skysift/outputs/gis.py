@@ -1,102 +1,110 @@
-"""Detections as a GeoPackage or a Shapefile, in the scene's own CRS."""
+"""What GeoPackages and Shapefiles share: boxes as polygons in one CRS, written by GDAL in large batches."""
 
-import shutil
+import pickle
 import tempfile
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
-from skysift.files import atomic
 from skysift.geo import georef
 from skysift.geo.scene import Scene
 from skysift.outputs import features
+from skysift.stream.parts import Result, Run
 
-LAYER = "detections"
+BATCH = 250_000
+"""Rows held at once. GDAL indexes a first batch much faster than later ones."""
+FIELDS = ("image", "class", "score", "length_m", "width_m", "azimuth")
+"""Those of every layer of boxes."""
 
-
-def write_gis(found: Sequence[Detections], path: Path) -> None:
-    """Write one polygon per box. The scenes share one CRS: see `check_gis`."""
-    import pyogrio.errors
-    import pyogrio.raw
-
-    empty = [np.zeros(0, object)] * (1 + len(features.TEXTS)) + [np.zeros(0)] * len(features.NUMBERS)
-    parts = [empty]
-    for chunk in features.chunks(found):
-        polygons = _wkb(features.rings(georef.to_map(chunk.scene, chunk.corners)))
-        parts.append([polygons, *features.texts(chunk, kind=object), *features.numbers(chunk)])
-    geometry, *columns = (np.concatenate(column) for column in zip(*parts, strict=True))
-    with atomic(path) as scratch, tempfile.TemporaryDirectory() as plain:
-        # pyogrio reads a path as a URL, and so drops whatever comes before a "!" in it.
-        written = Path(plain, LAYER + path.suffix.lower())
-        try:
-            pyogrio.raw.write(
-                str(written),
-                geometry,
-                columns,
-                [*features.TEXTS, *features.NUMBERS],
-                layer=LAYER,
-                geometry_type="Polygon",
-                crs=found[0].scene.crs if found else georef.WGS84,
-                # Older readers warn about later versions, which add nothing that is used here.
-                dataset_options=None if _is_shapefile(path) else {"VERSION": "1.2"},
-            )
-        except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-            raise SkysiftError(f"cannot write {path}: {error}") from error
-        for file in list(written.parent.iterdir()):
-            shutil.move(file, scratch if file == written else scratch.with_suffix(file.suffix))
-        for sidecar in sidecars(path):  # An earlier file's index or journal would corrupt this one.
-            sidecar.unlink(missing_ok=True)
+Batch = tuple[np.ndarray, Mapping[str, np.ndarray]]
+"""Shapes in well-known binary, and their fields."""
 
 
-def sidecars(path: Path) -> list[Path]:
-    """The files beside `path` that writing it replaces or removes."""
-    if _is_shapefile(path):
-        return [
-            path.with_suffix(f".{ending}") for ending in ("shx", "dbf", "prj", "cpg", "qix", "sbn", "sbx")
-        ]
-    return [path.with_name(f"{path.name}-{ending}") for ending in ("wal", "shm", "journal")]
+def common_crs(scenes: Sequence[Scene]) -> str:
+    """The CRS that the placed scenes share, or else WGS84."""
+    placed = list({scene.crs: scene for scene in scenes if scene.crs}.items())
+    if placed and all(georef.same_crs(crs, placed[0][0]) for crs, _ in placed):
+        return placed[0][0]
+    if local := [scene for _, scene in placed if not georef.on_earth(scene)]:
+        raise SkysiftError(
+            f"{local[0].name} has a local CRS, which cannot share a map with the other images: "
+            "write .csv, or scan it separately"
+        )
+    return georef.WGS84
 
 
-def check_gis(path: Path, scenes: Sequence[Scene]) -> None:
-    """Refuse georeferenced scenes in different CRSs, and a file whose writing would destroy other data."""
-    from pyproj import CRS
-
-    by_text = {scene.crs: scene for scene in scenes}
-    systems = [(CRS.from_user_input(text), scene.name) for text, scene in by_text.items()]
-    for crs, name in systems[1:]:
-        if not crs.equals(systems[0][0], ignore_axis_order=True):
-            raise SkysiftError(
-                f"{path} can hold one CRS, but {systems[0][1]} is in {systems[0][0].name} and {name} in "
-                f"{crs.name}: write .geojson, or scan them separately"
-            )
-    if _is_shapefile(path):
-        if not path.exists() and (taken := [file for file in sidecars(path) if file.exists()]):
-            raise SkysiftError(f"writing {path} would overwrite {taken[0]}: choose another name")
-    elif others := _other_layers(path):
-        raise SkysiftError(f"writing {path} would destroy its layer {others[0]!r}: choose another name")
+def check(path: Path, scenes: Sequence[Scene]) -> None:
+    features.check_placed(path, scenes, in_degrees=False)
+    common_crs(scenes)
 
 
-def _wkb(rings: np.ndarray) -> np.ndarray:
-    """(N, 5, 2) rings as polygons in well-known binary: little-endian, type 3, one ring of five points."""
-    polygons = np.empty(len(rings), [("order", "u1"), ("counts", "<u4", 3), ("points", "<f8", (5, 2))])
-    polygons["order"], polygons["counts"], polygons["points"] = 1, (3, 1, 5), rings
-    return polygons.view(f"V{polygons.itemsize}").astype(object)
+def polygons(found: Detections, crs: str) -> np.ndarray:
+    """The boxes in `crs`, in well-known binary; None for one that has no place."""
+    if found.scene.placement is None:
+        return np.full(len(found), None)
+    rings = features.rings(georef.reproject(georef.to_map(found.scene, found.corners), found.scene.crs, crs))
+    # Little-endian, type 3, one ring of five points.
+    packed = np.empty(len(rings), [("order", "u1"), ("counts", "<u4", 3), ("points", "<f8", (5, 2))])
+    packed["order"], packed["counts"], packed["points"] = 1, (3, 1, 5), rings
+    shapes = packed.view(f"V{packed.itemsize}").astype(object)
+    shapes[~np.isfinite(rings).all((1, 2))] = None
+    return shapes
 
 
-def _is_shapefile(path: Path) -> bool:
-    return path.suffix.lower() == ".shp"
+class Rows:
+    """A run's rows, which wait on disk until it has ended, so that the output is open only briefly."""
+
+    def __init__(self, run: Run, spool: IO[bytes]) -> None:
+        self.crs, self._run, self._spool, self._parts = common_crs(run.scenes), run, spool, 0
+
+    def add(self, result: Result) -> None:
+        found = self._run.rows(result)
+        for chunk in features.chunks(found) if len(found) or self._parts else [found]:
+            pickle.dump((polygons(chunk, self.crs), features.attributes(chunk)), self._spool)
+            self._parts += 1
+
+    def batches(self) -> Iterator[Batch]:
+        """At least one, which may be empty."""
+        if not self._parts:
+            yield np.zeros(0, object), {name: np.zeros(0, float if k > 1 else object) for k, name in enumerate(FIELDS)}
+        self._spool.seek(0)
+        shapes, fields, count = [], [], 0
+        for left in reversed(range(self._parts)):
+            part = pickle.load(self._spool)
+            shapes.append(part[0])
+            fields.append(part[1])
+            if (count := count + len(part[0])) >= BATCH or not left:
+                yield np.concatenate(shapes), {name: np.concatenate([f[name] for f in fields]) for name in fields[0]}
+                shapes, fields, count = [], [], 0
 
 
-def _other_layers(path: Path) -> list[str]:
-    import sqlite3
+@contextmanager
+def workshop(path: Path, run: Run) -> Iterator[tuple[Rows, Path]]:
+    """Yield the rows to add to, and a folder for GDAL to write `path`'s content in.
+
+    pyogrio reads a path as a URL, and drops whatever comes before a "!" in it, so it never gets the user's.
+    """
+    from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
-            layers = [name for (name,) in database.execute("SELECT table_name FROM gpkg_contents")]
-    except sqlite3.DatabaseError:  # Absent, or not a GeoPackage.
-        return []
-    return [name for name in layers if name != LAYER]
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as spool:
+            yield Rows(run, spool), Path(folder)
+    except (DataSourceError, DataLayerError, OSError) as error:
+        raise SkysiftError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def write_layer(file: Path, name: str, crs: str, kind: str, batches: Iterator[Batch], **first: Any) -> None:
+    """`first` holds pyogrio's options for creating the layer."""
+    import pyogrio.raw
+
+    for k, (shapes, fields) in enumerate(batches):
+        options = {"append": True} if k else first
+        columns = [features.plain(*field) for field in fields.items()]
+        pyogrio.raw.write(
+            str(file), shapes, columns, list(fields), layer=name, geometry_type=kind, crs=crs, **options
+        )

@@ -97,6 +97,10 @@ class Run:
     """Gives each object its number."""
     tally: Tally = field(default_factory=Tally)
 
+    def rows(self, result: Result) -> Detections:
+        """What a table or a map layer lists of a result."""
+        return result.found if self.sightings else result.objects
+
     def summary(self) -> dict[str, Any]:
         """What `--stats` writes."""
         return self.tally.summary(self)
