@@ -4,23 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from skysift import geometry
-from skysift.detections import Detections
+from skysift.detections import Detections, Results
 from skysift.errors import SkysiftError
+from skysift.geo.scene import Scene
+from skysift.version import VERSION
 
 if TYPE_CHECKING:
     from skysift.api.calibration import calibrate
-    from skysift.api.detection import detect, detect_each
+    from skysift.api.datasets import convert, info, merge, split
+    from skysift.api.detection import detect, detect_each, detect_video
     from skysift.api.evaluation import evaluate, evaluate_gate
     from skysift.api.models import export, import_checkpoint
-    from skysift.api.saving import save
+    from skysift.api.saving import read, save
     from skysift.api.training import train
-    from skysift.api.video import detect_video
     from skysift.runtime.loading import load
+    from skysift.runtime.model import Model
 
+__version__ = VERSION
 __all__ = [
     "Detections",
+    "Model",
+    "Results",
+    "Scene",
     "SkysiftError",
     "calibrate",
+    "convert",
     "detect",
     "detect_each",
     "detect_video",
@@ -29,20 +37,25 @@ __all__ = [
     "export",
     "geometry",
     "import_checkpoint",
+    "info",
     "load",
+    "merge",
+    "read",
     "save",
+    "split",
     "train",
 ]
 
 _HOMES = {
     "api.calibration": ("calibrate",),
-    "api.detection": ("detect", "detect_each"),
+    "api.datasets": ("convert", "info", "merge", "split"),
+    "api.detection": ("detect", "detect_each", "detect_video"),
     "api.evaluation": ("evaluate", "evaluate_gate"),
     "api.models": ("export", "import_checkpoint"),
-    "api.saving": ("save",),
+    "api.saving": ("read", "save"),
     "api.training": ("train",),
-    "api.video": ("detect_video",),
     "runtime.loading": ("load",),
+    "runtime.model": ("Model",),
 }
 
 
@@ -52,3 +65,7 @@ def __getattr__(name: str) -> Any:
         if name in names:
             return getattr(import_module(f"skysift.{home}"), name)
     raise AttributeError(f"module 'skysift' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

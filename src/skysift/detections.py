@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -151,6 +152,11 @@ class Detections:
         """(N,) class names."""
         return np.array(self.classes, dtype=str)[self.labels]
 
+    @property
+    def public_columns(self) -> dict[str, np.ndarray]:
+        """The columns that outputs hold: all but those whose names start with an underscore."""
+        return {name: values for name, values in self.columns.items() if not name.startswith("_")}
+
     def counts(self) -> dict[str, int]:
         """Objects per class that has any, most numerous first."""
         counts = np.bincount(self.labels, minlength=len(self.classes))
@@ -176,8 +182,9 @@ class Detections:
             return None
         from skysift.report.picture import preview
 
-        with self.open_image() as raster:
+        with suppress(SkysiftError), self.open_image() as raster:
             return preview(self, raster)
+        return None
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled copy leaves the pixels behind."""

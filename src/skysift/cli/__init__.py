@@ -2,8 +2,9 @@
 
 import gc
 import io
+import signal
 import sys
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -21,6 +22,7 @@ from skysift.cli import (
     train,
 )
 from skysift.errors import SkysiftError
+from skysift.version import VERSION
 
 app = typer.Typer(
     help="Find oriented objects in huge aerial and satellite images, by not looking where nothing is.",
@@ -41,9 +43,23 @@ app.command()(split.split)
 app.command()(merge.merge)
 
 
+@app.callback(invoke_without_command=True)
+def _version(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    if version:
+        typer.echo(f"skysift {VERSION}")
+        raise typer.Exit
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM ends a command as Ctrl-C does: with its journal saved and its scratch files gone."""
+
+    status = 128 + signal.SIGTERM
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the console's encoding.
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         status = app(sys.argv[1:] or ["--help"], prog_name="skysift", standalone_mode=False)
     except SkysiftError as error:
@@ -52,6 +68,10 @@ def main() -> None:
         _fail(error.format_message(), 2)
     gc.freeze()  # Or Python would walk every object once more on its way out.
     sys.exit(status or 0)
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise Terminated
 
 
 def _fail(message: str, status: int) -> NoReturn:

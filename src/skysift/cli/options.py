@@ -1,15 +1,11 @@
 """Options that several commands share."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from skysift.errors import SkysiftError
-
-if TYPE_CHECKING:
-    from skysift.geo.scene import Scene
 
 Device = Annotated[
     str,
@@ -27,6 +23,30 @@ Model = Annotated[
         show_default="dota-light",
     ),
 ]
+Outputs = Annotated[
+    list[Path],
+    typer.Option(
+        "--output", "-o", help="Ends in .geojson, .gpkg, .shp, .kml, .csv, .zip, .html, .png, .jpg or .mp4. May repeat."
+    ),
+]
+Classes = Annotated[str | None, typer.Option(metavar="A,B", help="Look for these only, which is faster.")]
+MinScore = Annotated[float | None, typer.Option(help="From 0.01 to 1.", show_default="the model's")]
+TaskFormat = Annotated[
+    str | None, typer.Option(metavar="dota|dota-task2", help="Write a folder or zip of DOTA task files.")
+]
+Stats = Annotated[Path | None, typer.Option(help="Also write the summary as JSON.")]
+Bands = Annotated[str | None, typer.Option(metavar="R,G,B", help="The bands to read, counted from 1.")]
+Gsd = Annotated[float | None, typer.Option(help="Metres per pixel, in place of the file's.")]
+GroundHeight = Annotated[
+    float | None, typer.Option(metavar="METRES", help="How far the ground lies above the drone's take-off point.")
+]
+Aoi = Annotated[Path | None, typer.Option(help="Scan and count inside this file's polygons only.")]
+Sightings = Annotated[
+    bool, typer.Option("--sightings", help="Write a row for each view of an object, not only its best.")
+]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="local|auto|HOST:PORT", help="Share the work out on a Ray cluster.")
+]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace existing files even if skysift did not write them.")
 ]
@@ -41,12 +61,3 @@ def numbers(text: str, kind: type, option: str, example: str) -> tuple:
         return tuple(kind(word) for word in text.split(","))
     except ValueError as error:
         raise SkysiftError(f"{option} takes numbers such as {example}, not {text!r}") from error
-
-
-def check_stats(stats: Path | None, scenes: Sequence["Scene"], inputs: Sequence[Path]) -> None:
-    from skysift.outputs.results import check_output
-
-    if stats:
-        if stats.suffix.lower() != ".json":
-            raise SkysiftError(f"--stats writes JSON, so its name must end in .json, unlike {stats}")
-        check_output(stats, None, scenes, inputs=inputs, also=[".json"])

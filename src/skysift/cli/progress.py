@@ -1,33 +1,35 @@
 """The progress bar, shown on a terminal only."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-
-from skysift.detections import Detections
-from skysift.scan.gates import Progress
+from typing import Any
 
 
-@contextmanager
-def progress_bar(images: int) -> Iterator[tuple[Progress, Callable[[Detections], Detections]]]:
-    """Yield a callback for the stages of one scan, and one to pass each finished image through."""
-    if not sys.stderr.isatty():
-        yield (lambda *_: None), (lambda found: found)
-        return
-    from rich import console, progress
+class ProgressBar:
+    """One bar for the pictures of a run, and one for the steps of a large image's scan."""
 
-    with progress.Progress(console=console.Console(stderr=True), transient=True) as bar:
-        overall = bar.add_task(f"{images:,} images", total=images, visible=images > 1)
-        current = bar.add_task("Reading", total=None, visible=images == 1)
+    _bar: Any = None
 
-        def stage(name: str, done: int, total: int) -> None:
+    @contextmanager
+    def shown(self, pictures: int | None) -> Iterator[None]:
+        if not sys.stderr.isatty():
+            yield
+            return
+        from rich import console, progress
+
+        with progress.Progress(console=console.Console(stderr=True), transient=True) as self._bar:
+            self._overall = self._bar.add_task("Scanning", total=pictures, visible=pictures != 1)
+            self._current = self._bar.add_task("Reading", total=None, visible=pictures == 1)
+            yield
+
+    def step(self, name: str, done: int, total: int) -> None:
+        if self._bar:
             if done == 1:
-                bar.reset(current, total=total, description=name, visible=True)
-            bar.update(current, completed=done)
+                self._bar.reset(self._current, total=total, description=name, visible=True)
+            self._bar.update(self._current, completed=done)
 
-        def advance(found: Detections) -> Detections:
-            bar.update(current, visible=False)
-            bar.advance(overall)
-            return found
-
-        yield stage, advance
+    def advance(self) -> None:
+        if self._bar:
+            self._bar.update(self._current, visible=False)
+            self._bar.advance(self._overall)

@@ -1,6 +1,8 @@
 """Areas of interest, read from a vector file."""
 
+from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -68,9 +70,14 @@ class AreaOfInterest:
                 )
         return Area([self.names[row] for row in rows], polygons)
 
-
-def read_area(path: Path | str, scene: Scene) -> Area:
-    return AreaOfInterest(path).on(scene)
+    def by_name(self, crs: str) -> tuple[str, dict[str, shapely.Geometry]]:
+        """A CRS, and one shape in it for each name. `crs` is that of polygons whose file states none."""
+        target, parts, names = self.layers[0].crs or crs, defaultdict(list), iter(self.names)
+        for layer in self.layers:
+            move = partial(georef.reproject, source=layer.crs or crs, target=target)
+            for shape, name in zip(shapely.transform(layer.shapes, move), names, strict=False):
+                parts[name] += list(shapely.get_parts(shape))
+        return target, {name: shapely.MultiPolygon(polygons) for name, polygons in parts.items()}
 
 
 def ground_in_pixels(shapes: np.ndarray, crs: str | None, scene: Scene, path: Path) -> np.ndarray:

@@ -39,6 +39,12 @@ class Area:
         """(N,) of whether each of (N, 2) `points` lies in or on any polygon."""
         return np.bincount(self._hits(points)[1], minlength=len(points)) > 0
 
+    def names_at(self, points: np.ndarray) -> np.ndarray:
+        """(N,) the name of the first polygon that holds each point, or else empty text."""
+        first = np.full(len(points), len(self.names))
+        np.minimum.at(first, *self._hits(points)[::-1])
+        return np.array([*self.names, ""])[first]
+
     def counts(
         self, points: np.ndarray, labels: np.ndarray, classes: Sequence[str]
     ) -> dict[str, dict[str, int]]:

@@ -41,7 +41,7 @@ def to_supervision(found: Detections) -> Any:
         confidence=found.scores,
         class_id=found.labels,
         tracker_id=found.columns.get("id"),
-        data={"xyxyxyxy": corners, "class_name": found.names, **found.columns},
+        data={"xyxyxyxy": corners, "class_name": found.names, **found.public_columns},
     )
 
 

@@ -54,7 +54,7 @@ def _header(scenes: Sequence[Scene], first: Detections | None) -> list[str]:
     place = ["azimuth"] if first is not None and first.headed else []
     if any(scene.placement for scene in scenes):
         place = ["lon", "lat", "length_m", "width_m", "azimuth"]
-    columns = () if first is None else first.columns
+    columns = () if first is None else first.public_columns
     return list(dict.fromkeys(["image", *moment, "class", "score", *CORNERS, *place, *columns]))
 
 

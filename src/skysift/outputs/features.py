@@ -83,7 +83,7 @@ def attributes(found: Detections, lonlat: np.ndarray | None = None) -> dict[str,
         right, down = (found.corners[:, 1] - found.corners[:, 0]).T
         azimuth = np.degrees(np.arctan2(right, -down))
     azimuth = azimuth.round(DECIMALS["azimuth"]) % (360 if found.headed else 180)
-    fields |= {"length_m": length, "width_m": width, "azimuth": azimuth} | found.columns
+    fields |= {"length_m": length, "width_m": width, "azimuth": azimuth} | found.public_columns
     return {name: plain(name, column) for name, column in fields.items()}
 
 

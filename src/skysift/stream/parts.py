@@ -78,7 +78,7 @@ class MapLayer(NamedTuple):
 class Run:
     """What the parts of one run share. Stages add to it, and it is complete by the time that a sink ends."""
 
-    scenes: Sequence[Scene]
+    scenes: list[Scene]
     """Of each image, and of each video's first frame."""
     provenance: Provenance | None = None
     aoi: "AreaOfInterest | None" = None
@@ -95,6 +95,8 @@ class Run:
     layers: list[MapLayer] = field(default_factory=list)
     ids: Iterator[int] = field(default_factory=lambda: count(1))
     """Gives each object its number."""
+    rescan: Callable[[np.ndarray, Detections, float], Detections] | None = None
+    """Looks closely at some RGB pixels: ungated, at the zoom of an earlier scan, and down to a given score."""
     tally: Tally = field(default_factory=Tally)
 
     def rows(self, result: Result) -> Detections:

@@ -74,18 +74,26 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
         yield note + (f" ({plural(count, noun)})" if len(inputs) > 1 else "")
     where = inputs[0]["name"] if len(inputs) == 1 else plural(len(inputs), noun)
     where = f"{plural(frames, 'frame')} of {where}" if frames else where
-    repeats = summary["sightings"] > summary["objects"]
-    seen = f", from {plural(summary['sightings'], 'sighting')}" if repeats else ""
-    yield f"Found {plural(summary['objects'], 'object')} in {where}{seen}"
-    width = max(map(len, summary["counts"]), default=0)
-    for name, count in summary["counts"].items():
-        yield f"  {name:<{width}} {count:>9,}"
+    if dates := summary.get("by_date"):  # Counts of different dates are never summed.
+        for date in dates:
+            yield from _counts(date, f"{date['name']} ({plural(len(date['images']), noun)})")
+    elif summary["sightings"] > summary["objects"]:
+        yield from _counts(summary, f"{where}, from {plural(summary['sightings'], 'sighting')}")
+    else:
+        yield from _counts(summary, where)
     yield from _areas(summary["areas"], summary.get("covered", {}))
     yield from summary["notes"]
     if audit:  # Detections that no scan made have no such record.
         yield from _effort(summary)
     if summary["failures"]:
         yield f"{plural(len(summary['failures']), noun)} could not be scanned in full; see the errors above"
+
+
+def _counts(found: Mapping[str, Any], where: str) -> Iterator[str]:
+    yield f"Found {plural(found['objects'], 'object')} in {where}"
+    width = max(map(len, found["counts"]), default=0)
+    for name, count in found["counts"].items():
+        yield f"  {name:<{width}} {count:>9,}"
 
 
 def _areas(areas: Mapping[str, Mapping[str, int]], covered: Mapping[str, float]) -> Iterator[str]:

@@ -1,0 +1,19 @@
+"""The stages that results pass through between the scan and the outputs, in their order."""
+
+from skysift.api.settings import Settings
+from skysift.objects.areas import count_in_areas
+from skysift.objects.numbering import number_objects
+from skysift.stream.parts import Stage
+
+
+def for_images(settings: Settings) -> list[Stage]:
+    return [
+        count_in_areas,
+        number_objects,
+    ]
+
+
+def for_videos(settings: Settings) -> list[Stage]:
+    return [
+        number_objects,
+    ]
