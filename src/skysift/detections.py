@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from skysift.errors import SkysiftError
 from skysift.geo.scene import Scene
 from skysift.geometry import to_corners
-from skysift.errors import SkysiftError
 
 if TYPE_CHECKING:
     from skysift.imagery import Raster
@@ -134,7 +134,9 @@ class Detections:
             self.scene,
             sheared=np.r_[self.corners, other.corners],
             headed=self.headed and other.headed,
-            columns={name: np.concatenate([each.columns[name] for each in parts]) for name in parts[0].columns},
+            columns={
+                name: np.concatenate([each.columns[name] for each in parts]) for name in parts[0].columns
+            },
             provenance=Provenance.of(parts),
             open_image=self.open_image,
         )
@@ -214,6 +216,8 @@ class Results(list[Detections]):
 def aligned(found: Sequence[Detections]) -> list[Detections]:
     """The same detections, all with the same columns. Where one lacked a column, it is empty text or NaN."""
     blanks = {
-        name: "" if column.dtype.kind in "UO" else np.nan for each in found for name, column in each.columns.items()
+        name: "" if column.dtype.kind in "UO" else np.nan
+        for each in found
+        for name, column in each.columns.items()
     }
     return [replace(each, columns=each.with_columns(**blanks).columns | each.columns) for each in found]

@@ -81,7 +81,7 @@ def test_bad_input_gets_one_line_before_any_scan(cli, scene, monkeypatch, words,
     Path("../cut.tif").write_bytes(scene[0].read_bytes()[:200_000])
     Path("../text.tif").write_text("not an image")
     cv2.imwrite("../plain.png", np.zeros((40, 40, 3), np.uint8))
-    monkeypatch.setattr("skysift.scan.gates.Job.run", lambda *_: pytest.fail("the scan began"))
+    monkeypatch.setattr("skysift.scan.tasks.Job.perform", lambda *_: pytest.fail("the scan began"))
     status, out, err = cli("detect", *words.split())
     assert status != 0 and out == ""
     assert err.count("\n") == 1 and cause in err

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -6,20 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from skysift.cli.images import journal_path
+from skysift import files
+from skysift.cli.running import journal_path
 from skysift.demo.scene import draw_scene, write_scene
 from skysift.scan import journal
-from skysift.scan.gates import Job
+from skysift.scan.tasks import Job
 
 OUTPUTS = ("a.csv", "a.geojson", "a.zip")
 PROGRAM = """
 import os, resource, signal, sys
-from skysift.api import saving
+from skysift.outputs import geojson
 from skysift.cli import main
-from skysift.scan import gates, journal
+from skysift.scan import coordinator, journal, tasks
 
 how, moment, count = sys.argv.pop(1).split(":")
-journal.GRACE, gates.MAX_READERS, calls = 0, 1, []
+journal.GRACE, coordinator.MAX_READERS, calls = 0, 1, []
 
 def watched(owner, name, counts=lambda *_: True):
     original = getattr(owner, name)
@@ -36,9 +38,9 @@ def watched(owner, name, counts=lambda *_: True):
     setattr(owner, name, wrapper)
 
 watched(*{
-    "block": (gates.Job, "perform", lambda _, task: task.scout),
-    "audit": (gates.Job, "perform", lambda _, task: not task.scout),
-    "output": (saving, "write_results"),
+    "block": (tasks.Job, "perform", lambda _, task: task.scout),
+    "audit": (tasks.Job, "perform", lambda _, task: not task.scout),
+    "output": (geojson, "_boxes"),
     "end": (journal.Journal, "__exit__"),
 }[moment])
 main()
@@ -72,6 +74,9 @@ def resume(cli, command, unbroken, monkeypatch):
 
     def run():
         tasks.clear()
+        for scratch in Path().glob(".skysift-*"):  # As if a killed run had left it some time ago.
+            os.utime(scratch, (0, 0))
+        files._clear_abandoned.cache_clear()
         status, out, err = cli(*command, "--stats", "../stats.json")
         assert (status, err) == (0, "") and out.startswith("Resuming from a.csv.journal")
         assert all(Path(name).read_bytes() == unbroken[name] for name in OUTPUTS)
@@ -87,16 +92,18 @@ def broken(command, fate):
 
 
 @pytest.mark.parametrize(
-    ("moment", "left"), [("block:2", 3), ("block:4", 1), ("audit:2", 0), ("output:2", 0), ("end:1", 0)]
+    ("moment", "left"), [("block:2", 3), ("block:4", 1), ("audit:2", 0), ("output:1", 0), ("end:1", 0)]
 )
 def test_after_kill_9_the_same_command_carries_on(command, resume, moment, left):
     assert broken(command, f"SIGKILL:{moment}").returncode == -signal.SIGKILL
     assert resume() == left
 
 
-def test_ctrl_c_gives_one_line(command, resume):
-    run = broken(command, "SIGINT:block:2")
-    assert (run.returncode, run.stdout) == (130, "")
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
+def test_an_interruption_gives_one_line_and_leaves_only_the_journal(command, resume, name, status):
+    run = broken(command, f"{name}:block:2")
+    assert (run.returncode, run.stdout) == (status, "")
+    assert [path.name for path in Path().iterdir()] == ["a.csv.journal"]
     assert run.stderr == "Interrupted; the same command carries on from its journal\n"
     assert resume() <= 2
 

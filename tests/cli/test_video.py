@@ -63,7 +63,7 @@ def test_a_folder_of_videos_carries_on_past_bad_ones(cli, pan):
         ("c", "1"),
     }
     assert [len(read_clip(f"marked-{name}.mp4")) for name in "ac"] == [1, 2]
-    assert "2 videos could not be read in full" in out
+    assert "2 videos could not be scanned in full" in out
 
 
 @pytest.fixture
@@ -74,10 +74,8 @@ def card(cli):
 
 
 def test_videos_beside_a_folder_s_images_are_named(cli, card):
-    status, _, err = cli("detect", "card", "-o", "found.csv")
-    assert status == 0
-    assert "Left out 1 video" in err
-    assert "a.MP4" in err
+    status, out, _ = cli("detect", "card", "-o", "found.csv")
+    assert status == 0 and "Left out 1 video" in out and "a.MP4" in out
 
 
 @pytest.mark.parametrize(
@@ -85,13 +83,13 @@ def test_videos_beside_a_folder_s_images_are_named(cli, card):
     [
         ("card/a.MP4 card/b.png -o x.csv", "runs of their own"),
         ("card -o x.mp4", "runs of their own"),
-        ("card/b.png -o x.mp4", "x.mp4 is for videos"),
+        ("card/b.png -o x.mp4", "x.mp4"),
         ("card/b.png -o x.csv --every 2", "--every is for videos"),
-        ("card/a.MP4 -o x.csv -o x.geojson", "unlike x.geojson"),
-        ("card/a.MP4 -o x.png", "unlike x.png"),
+        ("card/a.MP4 -o x.csv -o x.geojson", "not georeferenced"),
+        ("card/a.MP4 -o x.png", "x.png would be one picture"),
         ("card/a.MP4 -o x.csv --every 0", "from 1"),
         ("card/a.MP4 -o x.csv --bands 3,2,1", "--bands is for images"),
-        ("card/a.MP4 -o x.csv --aoi a.geojson", "--aoi is for images"),
+        ("card/a.MP4 -o x.csv --aoi a.geojson", "a.geojson"),
         ("card/a.MP4 -o x --format dota", "--format is for images"),
         ("card/a.MP4 -o x.csv --gsd 0", "above 0"),
         ("card/a.MP4 -o card/a.MP4", "is an input"),

@@ -39,7 +39,9 @@ class Pipeline:
         self.settings, self.stages, self._started = settings, plan.stages, started or time.perf_counter()
         self.scanner = settings.scanner()
         if settings.journal is not None and self.scanner.model.fingerprint is None:
-            raise SkysiftError("journal= needs a model from files: nothing tells whether a function has changed")
+            raise SkysiftError(
+                "journal= needs a model from files: nothing tells whether a function has changed"
+            )
         provenance = provenance_of(self.scanner)
         self.run = Run([], provenance, sightings=settings.sightings, overwrite=settings.overwrite)
         self.run.notes += plan.notes

@@ -63,7 +63,9 @@ class Settings:
         check_device(self.device)
         if not isinstance(model, Model):
             model = load(model, self.device if self.cluster is None else on_cpu(self.device))
-        return Scanner(model, classes, self.min_score, self.gate, (1,) if self.scales is None else self.scales)
+        return Scanner(
+            model, classes, self.min_score, self.gate, (1,) if self.scales is None else self.scales
+        )
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
         """Refuse the first of these settings that has a value."""

@@ -49,10 +49,13 @@ class Output(NamedTuple):
 def choose_outputs(paths: Sequence[Path], format: str | None, classes: Sequence[str]) -> list[Output]:
     """The ending picks the format, in any letter case. `format` is for the folders and zips among them."""
     if format is not None and format.lower() not in _TASKS:
-        raise SkysiftError(f"unknown format {format!r}: choose from {', '.join(_TASKS)}, or let the ending pick one")
+        raise SkysiftError(
+            f"unknown format {format!r}: choose from {', '.join(_TASKS)}, or let the ending pick one"
+        )
     folders = [path for path in paths if path.is_dir() or path.suffix.lower() in ("", ".zip")] or paths
     return [
-        Output(path, _format(path, format if path in folders else None, classes)) for path in dict.fromkeys(paths)
+        Output(path, _format(path, format if path in folders else None, classes))
+        for path in dict.fromkeys(paths)
     ]
 
 

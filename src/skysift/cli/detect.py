@@ -29,7 +29,9 @@ def detect(
     scales: options.Scales = None,
     sightings: options.Sightings = False,
     every: Annotated[int | None, typer.Option(metavar="N", help="In a video, scan one frame in N.")] = None,
-    lines: Annotated[Path | None, typer.Option(help="In a video, count crossings of this file's lines.")] = None,
+    lines: Annotated[
+        Path | None, typer.Option(help="In a video, count crossings of this file's lines.")
+    ] = None,
     cluster: options.Cluster = None,
     overwrite: options.Overwrite = False,
 ) -> None:

@@ -26,7 +26,9 @@ Model = Annotated[
 Outputs = Annotated[
     list[Path],
     typer.Option(
-        "--output", "-o", help="Ends in .geojson, .gpkg, .shp, .kml, .csv, .zip, .html, .png, .jpg or .mp4. May repeat."
+        "--output",
+        "-o",
+        help="Ends in .geojson, .gpkg, .shp, .kml, .csv, .zip, .html, .png, .jpg or .mp4. May repeat.",
     ),
 ]
 Classes = Annotated[str | None, typer.Option(metavar="A,B", help="Look for these only, which is faster.")]
@@ -38,7 +40,8 @@ Stats = Annotated[Path | None, typer.Option(help="Also write the summary as JSON
 Bands = Annotated[str | None, typer.Option(metavar="R,G,B", help="The bands to read, counted from 1.")]
 Gsd = Annotated[float | None, typer.Option(help="Metres per pixel, in place of the file's.")]
 GroundHeight = Annotated[
-    float | None, typer.Option(metavar="METRES", help="How far the ground lies above the drone's take-off point.")
+    float | None,
+    typer.Option(metavar="METRES", help="How far the ground lies above the drone's take-off point."),
 ]
 Aoi = Annotated[Path | None, typer.Option(help="Scan and count inside this file's polygons only.")]
 Sightings = Annotated[

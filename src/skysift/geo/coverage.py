@@ -40,7 +40,9 @@ class Coverage:
 def _ground(scene: Scene, holes: shapely.Geometry, layer: Layer) -> shapely.Geometry:
     if scene.placement is None:
         shown = shapely.box(0, 0, scene.width, scene.height).difference(holes)
-        upward = not np.array_equal(*map(shapely.get_coordinates, (layer.shapes, in_pixels(layer.shapes, None, scene))))
+        upward = not np.array_equal(
+            *map(shapely.get_coordinates, (layer.shapes, in_pixels(layer.shapes, None, scene)))
+        )
         return shapely.transform(shown, lambda points: points * (1, -1 if upward else 1))
     outline = footprint(scene, layer.crs)
     if holes.is_empty or not scene.transform:

@@ -52,7 +52,9 @@ def count_in_areas(results: Iterable[Result], run: Run) -> Iterator[Result]:
         run.facts["covered"] |= {titles[name]: shares[name] for name in counts}
         layers.append(areas_layer(run, counts, shares, date["name"]))
     fields = {name: np.concatenate([layer.fields[name] for layer in layers]) for name in layers[0].fields}
-    run.layers.append(layers[0]._replace(shapes=np.concatenate([each.shapes for each in layers]), fields=fields))
+    run.layers.append(
+        layers[0]._replace(shapes=np.concatenate([each.shapes for each in layers]), fields=fields)
+    )
 
 
 def areas_layer(run: Run, counts: Counts, shares: Mapping[str, float], date: str = "") -> MapLayer:
@@ -64,7 +66,9 @@ def areas_layer(run: Run, counts: Counts, shares: Mapping[str, float], date: str
     covered = np.array([shares.get(name, np.nan) for name in shapes])
     fields = {"name": np.array(list(shapes), str)} | ({"date": np.full(len(rows), date)} if date else {})
     fields |= {"covered": covered, "objects": np.array([sum(row.values()) for row in rows])}
-    fields |= {f"count_{name}": np.array([row.get(name, 0) for row in rows]) for name in run.provenance.classes}
+    fields |= {
+        f"count_{name}": np.array([row.get(name, 0) for row in rows]) for name in run.provenance.classes
+    }
     return MapLayer("areas", crs, np.array(list(shapes.values()), object), fields, with_boxes=False)
 
 

@@ -30,7 +30,10 @@ def to_feature_collection(found: Sequence[Detections]) -> dict[str, Any]:
     """As a GeoJSON file would hold them."""
     if not any(map(georef.on_earth, (each.scene for each in found))) and found:
         raise SkysiftError(f"{found[0].scene.name} has no longitude and latitude, which GeoJSON needs")
-    return {"type": "FeatureCollection", "features": [row for each in found for row in geojson.as_mappings(each)]}
+    return {
+        "type": "FeatureCollection",
+        "features": [row for each in found for row in geojson.as_mappings(each)],
+    }
 
 
 def to_supervision(found: Detections) -> Any:

@@ -9,9 +9,9 @@ import numpy as np
 
 from skysift import rows
 from skysift.detections import Detections
+from skysift.errors import SkysiftError
 from skysift.geo import georef
 from skysift.geo.scene import Scene
-from skysift.errors import SkysiftError
 
 if TYPE_CHECKING:
     from skysift.stream.parts import MapLayer, Run
@@ -56,7 +56,9 @@ def check_placed(path: Path, scenes: Sequence[Scene], in_degrees: bool) -> None:
         )
     check_on_earth(placed)
     if in_degrees and (local := [scene for scene in placed if not georef.on_earth(scene)]):
-        raise SkysiftError(f"{local[0].name} has a local CRS, without longitude and latitude: write .gpkg or .csv")
+        raise SkysiftError(
+            f"{local[0].name} has a local CRS, without longitude and latitude: write .gpkg or .csv"
+        )
 
 
 def check_on_earth(scenes: Sequence[Scene]) -> None:
@@ -103,7 +105,9 @@ def cells(
     if column.dtype.kind != "f":
         numbers: dict[str, int] = {}
         places = [numbers.setdefault(text, len(numbers)) for text in column.tolist()]
-        return Cells("%s", rows.encoded([none if text is None else escape(str(text)) for text in numbers])[places])
+        return Cells(
+            "%s", rows.encoded([none if text is None else escape(str(text)) for text in numbers])[places]
+        )
     conversion = conversion or (f"%.{DECIMALS[name]}f" if name in DECIMALS else "%.9g")
     if (known := np.isfinite(column)).all():
         return Cells(conversion, column)

@@ -15,9 +15,18 @@ from skysift.stream.parts import Add, Run
 
 LAYER = "detections"
 """That of the boxes. A stage's layers have it before their names."""
+PATIENCE = 5
+"""Seconds to wait for another program to let go of the file."""
 _BY_US = ", written by skysift"
 """After its name in a layer's description, so that a renamed copy is the user's."""
-_REGISTERS = ("metadata_reference", "data_columns", "extensions", "ogr_contents", "geometry_columns", "contents")
+_REGISTERS = (
+    "metadata_reference",
+    "data_columns",
+    "extensions",
+    "ogr_contents",
+    "geometry_columns",
+    "contents",
+)
 """The `gpkg_` tables that list layers."""
 
 
@@ -62,7 +71,9 @@ def _write(draft: Path, rows: gis.Rows, run: Run) -> None:
         return {"dataset_options": {"VERSION": "1.2"}, "layer_options": {"DESCRIPTION": name + _BY_US}}
 
     origin = {"skysift": json.dumps(features.origin(run))}
-    gis.write_layer(draft, LAYER, rows.crs, "Polygon", rows.batches(), layer_metadata=origin, **options(LAYER))
+    gis.write_layer(
+        draft, LAYER, rows.crs, "Polygon", rows.batches(), layer_metadata=origin, **options(LAYER)
+    )
     for layer in run.layers:
         import shapely
 
@@ -76,7 +87,9 @@ def _copy_others(database: sqlite3.Connection, draft: Path, run: Run, path: Path
     """Copy the database to `draft`, without our earlier layers and those that this run's replace."""
     layers, wanted = _layers(database), {LAYER, *(f"{LAYER}_{layer.name}" for layer in run.layers)}
     if not run.overwrite and (taken := sorted(name for name in wanted if not layers.get(name, True))):
-        raise SkysiftError(f"{path} has a layer {taken[0]!r} that skysift did not write: rename it, or give --overwrite")
+        raise SkysiftError(
+            f"{path} has a layer {taken[0]!r} that skysift did not write: rename it, or give --overwrite"
+        )
     with closing(sqlite3.connect(draft)) as copy:
         database.backup(copy)
         copy.execute("PRAGMA secure_delete = ON")
@@ -120,7 +133,7 @@ def _is_database(path: Path) -> bool:
 def _locked(path: Path) -> Iterator[sqlite3.Connection]:
     """The database, which no other program can use meanwhile. SQLite first undoes a crashed one's half edit."""
     try:
-        with closing(sqlite3.connect(path, timeout=2, isolation_level=None)) as database:
+        with closing(sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)) as database:
             database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
             yield database
     except sqlite3.Error as error:

@@ -71,7 +71,10 @@ class Rows:
     def batches(self) -> Iterator[Batch]:
         """At least one, which may be empty."""
         if not self._parts:
-            yield np.zeros(0, object), {name: np.zeros(0, float if k > 1 else object) for k, name in enumerate(FIELDS)}
+            yield (
+                np.zeros(0, object),
+                {name: np.zeros(0, float if k > 1 else object) for k, name in enumerate(FIELDS)},
+            )
         self._spool.seek(0)
         shapes, fields, count = [], [], 0
         for left in reversed(range(self._parts)):
@@ -79,7 +82,10 @@ class Rows:
             shapes.append(part[0])
             fields.append(part[1])
             if (count := count + len(part[0])) >= BATCH or not left:
-                yield np.concatenate(shapes), {name: np.concatenate([f[name] for f in fields]) for name in fields[0]}
+                yield (
+                    np.concatenate(shapes),
+                    {name: np.concatenate([f[name] for f in fields]) for name in fields[0]},
+                )
                 shapes, fields, count = [], [], 0
 
 

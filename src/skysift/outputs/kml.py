@@ -77,7 +77,9 @@ def _lines(layer: MapLayer) -> bytes:
     return _folder(layer.name, layer.fields) + placemarks + b"</Folder>\n"
 
 
-def _placemarks(schema: str, fields: Mapping[str, np.ndarray], labels: np.ndarray, shapes: np.ndarray) -> bytes:
+def _placemarks(
+    schema: str, fields: Mapping[str, np.ndarray], labels: np.ndarray, shapes: np.ndarray
+) -> bytes:
     cells = {name: features.cells(name, column, _escape, "") for name, column in fields.items()}
     title = cells.get("class") or next(iter(cells.values()))
     data = "".join(

@@ -55,14 +55,18 @@ def _from_table(path: Path) -> Iterator[Detections]:
 def _from_map(path: Path) -> Iterator[Detections]:
     layers = sorted(read_layers(path), key=lambda layer: layer.name != "detections")
     layer, origin = layers[0], layers[0].origin
-    boxes = np.flatnonzero(shapely.is_missing(layer.shapes) | np.isin(shapely.get_type_id(layer.shapes), POLYGONAL))
+    boxes = np.flatnonzero(
+        shapely.is_missing(layer.shapes) | np.isin(shapely.get_type_id(layer.shapes), POLYGONAL)
+    )
     columns = layer.fields or {name: [] for name in FIELDS}
     fields = {name: _typed(name, [values[k] for k in boxes]) for name, values in columns.items()}
     fields = {name: values for name, values in fields.items() if name not in FIELDS[3:]}
     names = [field.name for field in dataclass_fields(Provenance)]
     provenance = None
     if set(names) <= set(origin):
-        provenance = Provenance(**{name: origin[name] for name in names} | {"classes": tuple(origin["classes"])})
+        provenance = Provenance(
+            **{name: origin[name] for name in names} | {"classes": tuple(origin["classes"])}
+        )
     classes = tuple(dict.fromkeys([*origin.get("classes", ()), *fields["class"].tolist()]))
     scenes = {each["name"]: each for each in origin.get("scenes", ())}
     pictures = list(_pictures(fields))

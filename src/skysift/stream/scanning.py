@@ -90,7 +90,10 @@ class Scanning:
             # Frames wait with their pixels, so few are read ahead.
             ahead, turns = threads + 1 if run[0].continuous else None, self._turns(run)
             alone = (self._attempt(turn, False) for turn in turns)
-            with closing(turns), closing(in_order(self._attempt, turns, threads, ahead) if together else alone) as done:
+            with (
+                closing(turns),
+                closing(in_order(self._attempt, turns, threads, ahead) if together else alone) as done,
+            ):
                 for source, outcome in done:
                     if source not in self._failed:
                         if isinstance(outcome, Failure):

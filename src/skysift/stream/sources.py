@@ -105,7 +105,9 @@ class ImageSource(Source):
 
     def reopener(self) -> Callable[[], Raster] | None:
         if self.scene.path is not None:
-            return partial(self._open, self.location if is_url(self.location) else Path(self.scene.path).absolute())
+            return partial(
+                self._open, self.location if is_url(self.location) else Path(self.scene.path).absolute()
+            )
         return partial(_open_if_alive, self._open, weakref.ref(self.location))
 
 

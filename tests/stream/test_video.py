@@ -80,7 +80,7 @@ def test_stopping_early_leaves_no_file_and_no_thread(tmp_path):
     next(frames)
     frames.close()
     assert list(tmp_path.iterdir()) == [path]
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("skysift-frame")]
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("skysift-scan")]
 
 
 def test_bad_arguments_are_refused_before_the_first_frame_is_asked_for(tmp_path):
