@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from skysift.errors import SkysiftError
+from skysift.geo.resolution import Resolution
 from skysift.geo.scene import Scene
 from skysift.geometry import to_corners
 
@@ -76,6 +77,10 @@ class ScanReport:
     heat: np.ndarray | None = None
     """(rows, columns) objectness, in cells laid evenly over the scene: the scout's score, or OAN's where no
     scout ran, over its threshold. A cell is active from 1 up, and negative where nothing scored it."""
+    resolution: Resolution = field(default_factory=Resolution)
+    """The metres per pixel that the scan went by, and their source."""
+    dropped: int = 0
+    """Boxes left out because no object of their class has that size."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ import pytest
 import rasterio
 
 import skysift
+from skysift.demo.scene import write_scene
 from skysift.evaluation.gating import found
 from skysift.imagery import open_raster
 
@@ -120,6 +121,8 @@ print(len(skysift.detect(sys.argv[1], device="cpu")) > 0, "torch" in sys.modules
 
 
 def test_the_demo(cli):
+    Path("here").mkdir()
+    write_scene(np.zeros((64, 64, 3), np.uint8), Path("here/drawn-scene.tif"))
     status, out, _ = cli("demo", "-o", "here")
     assert status == 0 and "drawn, not real" in out
     features = json.loads(Path("here/drawn-scene-found.geojson").read_text())["features"]

@@ -9,13 +9,14 @@ import numpy as np
 from skysift.datasets.labels import LabelledImage, labelled
 from skysift.demo.brush import Brush
 from skysift.demo.sites import RADIUS, SITES
-from skysift.files import atomic
+from skysift.files import atomic, head
 from skysift.geometry import to_corners
 
 GSD = 0.25
 _CROPS = np.array(
     [(92, 118, 66), (118, 134, 78), (158, 148, 100), (132, 112, 86), (74, 102, 62), (140, 146, 92)]
 )
+_DESCRIPTION = "A scene drawn by skysift"
 _GRAIN = 512
 
 
@@ -36,6 +37,11 @@ def draw_scene(width: int, height: int, sites: int, seed: int) -> tuple[np.ndarr
     return brush.canvas, labelled(f"drawn-{seed}", None, to_corners(boxes), names)
 
 
+def is_drawn(path: Path) -> bool:
+    """Whether `write_scene` wrote the file."""
+    return _DESCRIPTION.encode() in head(path, 65536)
+
+
 def write_scene(rgb: np.ndarray, path: Path, gsd: float = GSD) -> None:
     """Save a picture as a tiled JPEG GeoTIFF, placed in the open Atlantic where it fools no one."""
     import rasterio
@@ -47,6 +53,7 @@ def write_scene(rgb: np.ndarray, path: Path, gsd: float = GSD) -> None:
         atomic(path) as scratch,
         rasterio.open(scratch, "w", "GTiff", width, height, 3, dtype="uint8", **place, **layout) as file,
     ):
+        file.update_tags(TIFFTAG_IMAGEDESCRIPTION=_DESCRIPTION)
         for top in range(0, height, 256):
             rows = rgb[top : top + 256]
             file.write(rows.transpose(2, 0, 1), window=((top, top + len(rows)), (0, width)))

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from skysift.errors import plural
+from skysift.geo.resolution import SOURCES
 
 if TYPE_CHECKING:
     from skysift.stream.parts import Result, Run
@@ -24,7 +25,7 @@ class Tally:
         self._audit: Counter[str] = Counter()
         self._inputs: dict[str, dict[str, Any]] = {}
         self._pixels = self._scanned = 0.0
-        self._frames = self._sightings = 0
+        self._frames = self._sightings = self._dropped = 0
 
     def add(self, result: "Result") -> None:
         found, objects = result.found, result.objects
@@ -35,7 +36,8 @@ class Tally:
         entry = self._inputs.setdefault(
             scene.name,
             {"name": scene.name, "width": scene.width, "height": scene.height, "objects": 0}
-            | {"gate": report and report.gate, "scanned": 0.0, "seconds": 0.0, "notes": []},
+            | {"gate": report and report.gate, "scanned": 0.0, "seconds": 0.0, "notes": []}
+            | {"gsd": None, "gsd_source": "unknown"},
         )
         entry["objects"] += len(found if scene.frame is None else objects)
         if scene.frame is not None:
@@ -46,6 +48,9 @@ class Tally:
             self._scanned += scene.width * scene.height * report.scanned
             entry["scanned"] += (report.scanned - entry["scanned"]) / entry.get("frames", 1)
             entry["seconds"] += report.seconds
+            self._dropped += report.dropped
+            if report.resolution.gsd:
+                entry |= {"gsd": report.resolution.gsd, "gsd_source": report.resolution.source}
             entry["notes"] += [note for note in report.notes if note not in entry["notes"]]
 
     def summary(self, run: "Run") -> dict[str, Any]:
@@ -53,6 +58,7 @@ class Tally:
             "objects": self._counts.total(),
             "sightings": self._sightings,
             "counts": dict(self._counts.most_common()),
+            "dropped": self._dropped,
             "areas": {},
             "megapixels": self._pixels / 1e6,
             "scanned": self._scanned / max(self._pixels, 1),
@@ -72,6 +78,12 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
     noun = "video" if frames else "image"
     for note, count in Counter(note for each in inputs for note in each["notes"]).items():
         yield note + (f" ({plural(count, noun)})" if len(inputs) > 1 else "")
+    for source, wording in SOURCES.items():
+        if sizes := [each["gsd"] for each in inputs if each["gsd"] and each["gsd_source"] == source]:
+            span = " to ".join(dict.fromkeys(f"{size:.2g}" for size in (min(sizes), max(sizes))))
+            yield f"Resolution {span} m per pixel, {wording}" + (
+                f" ({plural(len(sizes), noun)})" if len(inputs) > 1 else ""
+            )
     where = inputs[0]["name"] if len(inputs) == 1 else plural(len(inputs), noun)
     where = f"{plural(frames, 'frame')} of {where}" if frames else where
     if dates := summary.get("by_date"):  # Counts of different dates are never summed.
@@ -82,6 +94,8 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
     else:
         yield from _counts(summary, where)
     yield from _areas(summary["areas"], summary.get("covered", {}))
+    if dropped := summary["dropped"]:
+        yield f"Left out {plural(dropped, 'detection')} of a size that the class never has"
     yield from summary["notes"]
     if audit:  # Detections that no scan made have no such record.
         yield from _effort(summary)
