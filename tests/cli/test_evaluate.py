@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from skysift.runtime.bundle import find_model
+from tests.label_files import SHIP_ROW, dota_set, picture, put
 
 
 @pytest.fixture
@@ -35,3 +36,18 @@ def test_a_model_without_gates_is_scored_ungated_and_has_no_trade_off(cli, one_i
     for words in (("--trade-off", "gate.png"), ("--gate", "oan")):
         status, out, error = cli("eval", one_image, "--model", model, *words)
         assert (status, out, error.count("\n")) == (1, "", 1) and "no OAN head" in error
+
+
+def test_outputs_replace_only_earlier_outputs(cli):
+    data = dota_set(Path("data"))
+    put(Path("results/Task1_ship.txt"), f"a 0.9 {SHIP_ROW}")
+    command = "eval", data, "--results", "results"
+    for _ in range(2):
+        status, out, _ = cli(*command, "--json", "s.json", "--plot", "p.png")
+        assert status == 0 and out.splitlines()[2].split()[-2:] == ["1", "1.0000"]
+    for option, mine in (("--json", put(Path("mine.json"), "[]")), ("--plot", picture(Path("mine.png")))):
+        before = mine.read_bytes()
+        assert "--overwrite" in cli(*command, option, mine)[2] and mine.read_bytes() == before
+        assert cli(*command, option, mine, "--overwrite")[0] == 0 and mine.read_bytes() != before
+    for option, source in (("--plot", "data/images/a.png"), ("--json", "results/Task1_ship.txt")):
+        assert "is an input" in cli(*command, option, source, "--overwrite")[2]

@@ -1,5 +1,7 @@
 """skysift eval"""
 
+import re
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -9,7 +11,7 @@ import typer
 import skysift
 from skysift.cli import label_options, options
 from skysift.errors import SkysiftError
-from skysift.files import check_writable, write_json
+from skysift.files import Guard, head, write_json
 
 if TYPE_CHECKING:
     from skysift.evaluation.gating import TradeOff
@@ -42,6 +44,7 @@ def evaluate(
     ] = None,
     class_field: label_options.ClassField = None,
     rename: label_options.Rename = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Score a model, or result files, against labels."""
     if trade_off and results:
@@ -49,15 +52,16 @@ def evaluate(
     if trade_off and scales:
         raise SkysiftError("--trade-off sweeps the gate at one scale, so it cannot go with --scales")
     names = None if classes is None else [name.strip() for name in classes.split(",") if name.strip()]
-    for path in filter(None, (json, plot, trade_off)):
-        if path.is_file() and any(path.resolve().is_relative_to(p.resolve()) for p in (data, results) if p):
-            raise SkysiftError(f"{path} is among the inputs, which an output must not overwrite")
-        check_writable(path)
-    if plot or trade_off:
+    outputs = [path for path in (json, plot, trade_off) if path]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise SkysiftError("--json, --plot and --trade-off each need a file of their own")
+    if json:
+        Guard(_inputs(data, results, model), overwrite).check(json, _is_scores)
+    for path in filter(None, (plot, trade_off)):
         from skysift.report import plots
 
-        for path in filter(None, (plot, trade_off)):
-            plots.check_plot(path)
+        plots.check_plot(path)
+        Guard(_inputs(data, results, model), overwrite).check(path, plots.is_plot)
     rows = []
     if trade_off:  # First, since it refuses a model without an OAN head.
         rows = skysift.evaluate_gate(
@@ -96,6 +100,25 @@ def evaluate(
         fields["trade_off"] = [asdict(row) for row in rows]
     if json:
         write_json(fields, json)
+
+
+def _inputs(data: Path, results: Path | None, model: str | None) -> Iterator[Path]:
+    from skysift.datasets.formats.task_files import files_of
+    from skysift.datasets.loading import dataset_files
+    from skysift.runtime.bundle import DEFAULT_MODEL, find_model
+    from skysift.runtime.loading import is_graph
+    from skysift.runtime.origin import Origin
+
+    yield from dataset_files(data)
+    if results:
+        yield from files_of(results)
+    else:
+        model = model or DEFAULT_MODEL
+        yield from Origin.of(Path(model) if is_graph(model) else find_model(model)).stamps
+
+
+def _is_scores(path: Path) -> bool:
+    return bool(re.match(rb'\{\s*"metric": "\w+",\s*"upright": \w+,\s*"map": ', head(path)))
 
 
 def _print_scores(scores: "Scores") -> None:
