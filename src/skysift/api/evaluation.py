@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from skysift.api.batch import Batch
-from skysift.api.detection import scanner
+from skysift.api.inputs import for_images
+from skysift.api.running import Pipeline
+from skysift.api.settings import Settings
 from skysift.datasets.formats.task_files import Results, read_results
 from skysift.datasets.labels import Dataset, only_classes
 from skysift.datasets.loading import read_dataset, splits
@@ -20,10 +21,10 @@ from skysift.evaluation.gating import TimedTile, TradeOff, deciles, trade_off
 from skysift.evaluation.scoring import Metric, Scores, check_classes, check_metric, score
 from skysift.imagery import open_raster
 from skysift.runtime.bundle import DEFAULT_MODEL
-from skysift.runtime.loading import load
+from skysift.runtime.loading import Device, load
 from skysift.runtime.model import Model
 from skysift.scan.inference import ScanView
-from skysift.scan.pipeline import SCORING_FLOOR
+from skysift.scan.pipeline import SCORING_FLOOR, Gate
 from skysift.scan.resolution import choose_sizing
 
 
@@ -34,8 +35,8 @@ def evaluate(
     results: str | Path | None = None,
     metric: Metric = "voc07",
     split: str | None = None,
-    gate: str = "scout",
-    device: str = "auto",
+    gate: Gate = "scout",
+    device: Device = "auto",
     upright: bool = False,
     difficult: bool = True,
     cap: int = 100,
@@ -61,10 +62,12 @@ def evaluate(
     notes = dataset.notes
     found: Results | list[Detections]
     if results is None:
-        batch = Batch(scanner(model or DEFAULT_MODEL, None, SCORING_FLOOR, gate, device, scales))
-        manifest = batch.scanner.model.manifest
+        settings = Settings(model or DEFAULT_MODEL, None, SCORING_FLOOR, gate, device, scales)
+        # A benchmark scores each image alone, so no stage runs.
+        pipeline = Pipeline(for_images(_images(dataset), settings)._replace(stages=[]), settings)
+        manifest = pipeline.scanner.model.manifest
         notes += check_classes(dataset, manifest.classes, "the model")
-        found = list(batch.scan_all(batch.check(_images(dataset))))
+        found = [result.found for result in pipeline.results()]
         if gate == "scout" and not manifest.thresholds.scout:
             notes += ("This model has no scout, so it ran ungated; skysift calibrate fits one.",)
         if manifest.upright and not upright:
@@ -82,7 +85,7 @@ def evaluate_gate(
     model: str | Path | Model | None = None,
     metric: Metric = "voc07",
     split: str | None = None,
-    device: str = "auto",
+    device: Device = "auto",
     classes: Sequence[str] | None = None,
     class_field: str | None = None,
     rename: Rename = None,

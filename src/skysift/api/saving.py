@@ -87,6 +87,5 @@ def _open(found: Detections, image: Any) -> Raster:
         raise SkysiftError("these detections came from no file: pass the image to draw on as image=")
     if image is None and found.open_image:
         return found.open_image()
-    return open_raster(
-        found.scene.path if image is None else image, bands=found.report and found.report.bands
-    )
+    bands = found.report.bands if found.report else None
+    return open_raster(found.scene.path if image is None else image, bands=bands)

@@ -72,7 +72,8 @@ class AreaOfInterest:
 
     def by_name(self, crs: str) -> tuple[str, dict[str, shapely.Geometry]]:
         """A CRS, and one shape in it for each name. `crs` is that of polygons whose file states none."""
-        target, parts, names = self.layers[0].crs or crs, defaultdict(list), iter(self.names)
+        target, names = self.layers[0].crs or crs, iter(self.names)
+        parts: dict[str, list[shapely.Geometry]] = defaultdict(list)
         for layer in self.layers:
             move = partial(georef.reproject, source=layer.crs or crs, target=target)
             for shape, name in zip(shapely.transform(layer.shapes, move), names, strict=False):

@@ -57,7 +57,7 @@ def _ground(scene: Scene, holes: shapely.Geometry, layer: Layer) -> shapely.Geom
 
 
 def _outline(cells: np.ndarray, scene: Scene) -> shapely.Geometry:
-    """The true cells, in pixels. Those on the rim reach past the scene's edge, so that they leave no sliver."""
+    """The true cells, in pixels. Those on the rim reach past the scene's edge, to leave no sliver."""
     cells = np.pad(cells, 1, mode="edge")
     rows, edges = np.nonzero(np.diff(np.pad(cells, ((0, 0), (1, 1)))))
     runs = shapely.box(edges[::2] - 1, rows[::2] - 1, edges[1::2] - 1, rows[::2])

@@ -136,7 +136,7 @@ def _read_with_gdal(path: Path) -> list[Layer]:
         with path.open("rb") as file:
             if file.read(len(signature)) != signature:
                 raise SkysiftError(f"{path} is not a valid {path.suffix} file")
-        # pyogrio reads a path as a URL, which changes one with a "!" or a ";", unless it is in GDAL's own form.
+        # pyogrio reads a path as a URL, which changes one with a "!" or a ";", unless it is in GDAL's form.
         name_for_gdal = str(path) if pyogrio.util.vsi_path(path) == str(path) else f"/vsisubfile/0_0,{path}"
         with warnings.catch_warnings(action="ignore"):
             for name in (name for name, geometry in pyogrio.list_layers(name_for_gdal) if geometry):

@@ -13,7 +13,7 @@ from skysift.outputs import features, geojson, gis
 
 
 def to_geodataframe(found: Sequence[Detections]) -> Any:
-    """In the scenes' CRS, or WGS84 if theirs differ. Where no scene is placed, in pixels and without a CRS."""
+    """In the scenes' CRS, or WGS84 if theirs differ. Where no scene is placed, in pixels, with no CRS."""
     import shapely
 
     geopandas, scenes = _library("geopandas"), [each.scene for each in found]

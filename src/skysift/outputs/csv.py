@@ -28,7 +28,7 @@ def is_ours(path: Path) -> bool:
 
 @contextmanager
 def open_sink(path: Path, run: Run) -> Iterator[Add]:
-    """A row for each object, but in a video for each frame and box. Cells that a scene cannot fill are empty."""
+    """A row for each object, but in a video for each frame and box. Cells without a value are empty."""
     header: list[str] = []
 
     def begin(first: Detections | None) -> None:

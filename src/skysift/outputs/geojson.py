@@ -16,7 +16,10 @@ from skysift.outputs import features
 from skysift.stream.parts import Add, Result, Run
 
 _START = b'{"type":"FeatureCollection",'
-_OURS = rb'"skysift":\{|"features":\[\n(\]\}\n$|\{"type":"Feature","properties":\{"image":".*?","class":".*?","score":)'
+_OURS = (
+    rb'"skysift":\{|'
+    rb'"features":\[\n(\]\}\n$|\{"type":"Feature","properties":\{"image":".*?","class":".*?","score":)'
+)
 """How our files go on: with the record of their run, or in those that have none, with our first fields."""
 _POLYGON = '{"type":"Polygon","coordinates":'
 

@@ -131,7 +131,7 @@ def _is_database(path: Path) -> bool:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[sqlite3.Connection]:
-    """The database, which no other program can use meanwhile. SQLite first undoes a crashed one's half edit."""
+    """The database, locked against other programs. SQLite first undoes a crashed program's half edit."""
     try:
         with closing(sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)) as database:
             database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")

@@ -64,9 +64,8 @@ def _from_map(path: Path) -> Iterator[Detections]:
     names = [field.name for field in dataclass_fields(Provenance)]
     provenance = None
     if set(names) <= set(origin):
-        provenance = Provenance(
-            **{name: origin[name] for name in names} | {"classes": tuple(origin["classes"])}
-        )
+        stored: dict[str, Any] = {name: origin[name] for name in names}
+        provenance = Provenance(**stored | {"classes": tuple(origin["classes"])})
     classes = tuple(dict.fromkeys([*origin.get("classes", ()), *fields["class"].tolist()]))
     scenes = {each["name"]: each for each in origin.get("scenes", ())}
     pictures = list(_pictures(fields))

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -26,7 +26,8 @@ from skysift.scan.windows import Window, around, as_array, coverage, covered_sha
 if TYPE_CHECKING:
     from skysift.geo.area import Area
 
-GATES = ("scout", "oan", "off")
+Gate = Literal["scout", "oan", "off"]
+GATES = get_args(Gate)
 SCORING_FLOOR = 0.05
 """The lowest score that counts toward AP, as in the papers."""
 MIN_SCALE, MAX_SCALE, MAX_SCALES = 0.1, 4, 10

@@ -96,7 +96,7 @@ class Run:
     ids: Iterator[int] = field(default_factory=lambda: count(1))
     """Gives each object its number."""
     rescan: Callable[[np.ndarray, Detections, float], Detections] | None = None
-    """Looks closely at some RGB pixels: ungated, at the zoom of an earlier scan, and down to a given score."""
+    """Looks closely at some RGB pixels: ungated, at the zoom of an earlier scan, down to a given score."""
     tally: Tally = field(default_factory=Tally)
 
     def rows(self, result: Result) -> Detections:

@@ -130,7 +130,7 @@ class Scanning:
         version = self.journal and source.version()
         with ExitStack() as resources:
             raster = resources.enter_context(turn.picture.open())
-            area, executor = aoi and source.area(aoi), None
+            area, executor = source.area(aoi) if aoi else None, None
             if self.pool:
                 executor = resources.enter_context(self.pool.executor(_order(source, raster, area), together))
             if self.journal and version:
@@ -148,4 +148,5 @@ def _order(source: Source, raster: Raster, area: "Area | None") -> Any:
 
     place = source.location if is_url(source.location) else Path(source.location).absolute()
     copy, reading = identity.of_copy(place), identity.of_reading(raster, area)
-    return Order(place, source.reading.bands, source.reading.gsd, area, copy, reading)
+    options = {"ground_height": source.reading.ground_height}
+    return Order(place, source.reading.bands, source.reading.gsd, area, copy, reading, options)

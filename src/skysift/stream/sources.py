@@ -1,5 +1,6 @@
 """Where pictures come from: an image, or the frames of a video."""
 
+import os
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -118,7 +119,7 @@ class VideoSource(Source):
         from skysift.imagery.video import Video
 
         super().__init__(location, reading)
-        self._every, self._video = every, partial(Video, location, name)
+        self._every, self._video = every, partial(Video, os.fspath(location), name)
         with self._video() as video:
             self.scene, self.length = video.scene, video.length and -(-video.length // every)
             self._files = [video.path]

@@ -3,13 +3,12 @@ import zipfile
 import numpy as np
 import pytest
 
-from skysift.api.datasets import merge
+from skysift import merge, save
 from skysift.datasets.formats import task_files
 from skysift.datasets.formats.task_files import read_results
 from skysift.errors import SkysiftError
 from skysift.evaluation.scoring import score
 from skysift.geometry import hulls
-from skysift.outputs.results import write_results
 from tests.boxes import dataset, detections, labelled, squares, unpack_devkit
 from tests.label_files import put
 
@@ -17,7 +16,7 @@ ROW = "a 0.500000000 40.00 40.00 60.00 40.00 60.00 60.00 40.00 60.00"
 
 
 def test_a_folder_has_a_file_for_every_class(tmp_path):
-    write_results([detections(squares(50), 0.5)], tmp_path, "dota")
+    save([detections(squares(50), 0.5)], tmp_path, "dota")
     assert {f.name: f.read_text() for f in tmp_path.iterdir()} == {
         "Task1_car.txt": ROW + "\n",
         "Task1_ship.txt": "",
@@ -28,7 +27,7 @@ def test_a_folder_has_a_file_for_every_class(tmp_path):
     ("format", "task", "row"), [(None, 1, ROW), ("dota-task2", 2, "a 0.500000000 40.00 40.00 60.00 60.00")]
 )
 def test_a_submission_is_a_flat_zip(tmp_path, format, task, row):
-    write_results([detections(squares(50), 0.5)], tmp_path / "out.ZIP", format)
+    save([detections(squares(50), 0.5)], tmp_path / "out.ZIP", format)
     with zipfile.ZipFile(tmp_path / "out.ZIP") as archive:
         assert archive.namelist() == [f"Task{task}_car.txt", f"Task{task}_ship.txt"]
         assert archive.read(f"Task{task}_car.txt").decode() == row + "\n"
@@ -40,20 +39,20 @@ def test_a_submission_is_a_flat_zip(tmp_path, format, task, row):
 def test_awkward_names_keep_rows_whole_and_still_match_their_labels(tmp_path):
     image = labelled(squares(50), name="café 12")
     image.names[0] = "../x"
-    write_results([detections(squares(50), scene="café 12", classes=("../x",))], tmp_path / "out", "dota")
+    save([detections(squares(50), scene="café 12", classes=("../x",))], tmp_path / "out", "dota")
     assert len((tmp_path / "out/Task1_.._x.txt").read_text("utf-8").split()) == 10
     assert score(dataset(image), read_results(tmp_path / "out")).ap == {"../x": 1}
     with pytest.raises(SkysiftError, match="same name"):
-        write_results([detections([], scene="a b"), detections([], scene="a_b")], tmp_path / "out", "dota")
+        save([detections([], scene="a b"), detections([], scene="a_b")], tmp_path / "out", "dota")
     with pytest.raises(SkysiftError, match="same name"):
-        write_results([detections([], classes=("Car", "car"))], tmp_path / "out", "dota")
+        save([detections([], classes=("Car", "car"))], tmp_path / "out", "dota")
 
 
 def test_earlier_results_are_set_aside_and_nothing_is_deleted(tmp_path):
     own = {"notes.txt": "mine", "Task1_ideas.txt": "mine", "Task1_plane.txt.old": "mine"}
     for name, text in (own | {"Task1_plane.txt": ROW, "Task1_car.txt": ROW}).items():
         (tmp_path / name).write_text(text)
-    write_results([detections([])], tmp_path, "dota")
+    save([detections([])], tmp_path, "dota")
     written = {"Task1_plane.txt.old1": ROW, "Task1_car.txt": "", "Task1_ship.txt": ""}
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == own | written
 
@@ -112,7 +111,7 @@ def test_ground_truth_in_patches_merges_to_a_perfect_score(tmp_path, tag, rate):
         whole = ((hulls(moved) >= 0) & (hulls(moved) <= 1024)).all(1)
         patches.append(detections(moved[whole], 1.0, labels[whole], f"a__{tag}__{x}___{y}"))
     assert sum(map(len, patches)) > len(boxes)
-    write_results(patches, tmp_path / "patches", "dota")
+    save(patches, tmp_path / "patches", "dota")
     assert sum(merge(tmp_path / "patches", tmp_path / "merged").values()) == len(boxes)
     assert score(dataset(labelled(boxes, labels)), read_results(tmp_path / "merged")).map == 1
 

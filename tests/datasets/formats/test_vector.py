@@ -4,12 +4,11 @@ import pytest
 import shapely
 from affine import Affine
 
+from skysift import save
 from skysift.datasets.loading import read_dataset
 from skysift.datasets.outlines import filled
 from skysift.errors import SkysiftError
 from skysift.imagery import read_scene
-from skysift.outputs.geojson import write_geojson
-from skysift.outputs.gis import write_gis
 from tests.boxes import detections
 from tests.label_files import SHIP, feature, geojson, geotiff, on_map, picture, put, square
 
@@ -122,15 +121,15 @@ def test_a_large_scene_is_labelled_only_where_that_is_certain(tmp_path):
     assert read_dataset(tmp_path).images[0].area is None
 
 
-@pytest.mark.parametrize(("write", "name"), [(write_geojson, "found.geojson"), (write_gis, "found.gpkg")])
-def test_results_are_valid_labels(tmp_path, write, name):
+@pytest.mark.parametrize("name", ["found.geojson", "found.gpkg"])
+def test_results_are_valid_labels(tmp_path, name):
     scenes = [read_scene(geotiff(tmp_path / f"{stem}.tif", (3000, 100))) for stem in ("a", "b")]
     found = [detections([50 + 99 * k, 40, 30, 10, 0.4], labels=k, scene=s) for k, s in enumerate(scenes)]
-    write(found, tmp_path / name)
+    save(found, tmp_path / name)
     for image, original in zip(read_dataset(tmp_path).images, found, strict=True):
         np.testing.assert_allclose(image.corners, original.corners, atol=0.01)
         assert (image.names.tolist(), image.area) == (original.names.tolist(), None)
-    write(found, tmp_path / f"corrected-{name}")
+    save(found, tmp_path / f"corrected-{name}")
     with pytest.raises(SkysiftError, match="keep one copy"):
         read_dataset(tmp_path)
 
