@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from skysift.datasets.layout import BACKGROUND, find_parts
+from skysift.datasets.renaming import Rename
 from skysift.errors import SkysiftError
 from skysift.imagery import IMAGE_SUFFIXES, find_images
 from skysift.imagery.inputs import is_url
-from skysift.runtime.bundle import DEFAULT_MODEL, Manifest, check_new_model
-from skysift.runtime.loading import ModelLike, load, require_torch
+from skysift.runtime.bundle import DEFAULT_MODEL, Manifest
+from skysift.runtime.loading import Device, ModelLike, load, require_torch
+from skysift.training.folders import check_new_model
 
 MINUTES, STEPS = 5, 1500
 
@@ -25,15 +27,19 @@ def calibrate(
     steps: int | None = None,
     bands: Sequence[int] | None = None,
     gsd: float | None = None,
-    device: str = "auto",
+    class_field: str | None = None,
+    rename: Rename = None,
+    device: Device = "auto",
     log: Callable[[str], None] = print,
 ) -> Manifest:
     """Copy `model` to `output`, with gates that keep `recall` of what it finds on imagery like `data`.
 
     For a skysift model with a scout, and labelled data, only the default score and the thresholds change.
     Otherwise, or with `refit`, a scout is fitted in `steps` or about `minutes`, whichever ends first. `bands`
-    and `gsd` say how to read unlabelled images, as in `detect`.
+    and `gsd` say how to read unlabelled images, as in `detect`; `class_field` and `rename` how to read
+    labels, as in `train`.
     """
+    from skysift.training.data.chips import Naming
     from skysift.training.gates.calibration import recalibrate
     from skysift.training.gates.pseudo_labels import Images
 
@@ -64,10 +70,13 @@ def calibrate(
             datasets.append(Path(item))
         else:
             sources += images
+    naming = Naming(class_field, rename)
+    if (class_field or rename) and not datasets:
+        raise SkysiftError("--class-field and --rename are for labels, and none are in use here")
     if datasets and loaded.origin and not fitting:
         if any(option is not None for option in (minutes, steps, bands, gsd)):
             raise SkysiftError("minutes, steps, bands and gsd are for fitting a scout: add --refit")
-        return recalibrate([Path(item) for item in items], loaded.origin.path, output, recall, log)
+        return recalibrate([Path(item) for item in items], loaded.origin.path, output, recall, log, naming)
     if not datasets and not sources:
         raise SkysiftError(f"there is no image in {', '.join(map(str, items))}")
     require_torch("fitting a scout")
@@ -75,7 +84,7 @@ def calibrate(
 
     effort = Effort(minutes or MINUTES, steps or STEPS, device)
     unlabelled = Images([source for _, source in find_images(sources)], bands, gsd)
-    return fit_gates(loaded, datasets, unlabelled, output, recall, effort, log)
+    return fit_gates(loaded, datasets, unlabelled, output, recall, effort, log, naming)
 
 
 def _contents(item: str | Path) -> tuple[bool, Sequence[str | Path]]:

@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from skysift.files import staging
-from skysift.runtime.bundle import Manifest, check_new_model, find_model, read_manifest, write_manifest
+from skysift.runtime.bundle import Manifest, find_model, read_manifest, write_manifest
 from skysift.runtime.loading import require_torch
+from skysift.training.folders import check_new_model
+
+Angles = Literal["le90", "le135", "oc"]
 
 
 def import_checkpoint(
@@ -13,7 +17,7 @@ def import_checkpoint(
     output: str | Path,
     *,
     classes: str | Sequence[str] | None = None,
-    angles: str | None = None,
+    angles: Angles | None = None,
     log: Callable[[str], None] = print,
 ) -> Manifest:
     """Turn an mmrotate 0.x checkpoint into a model in `output`. No pickled code runs.

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import skysift
-from skysift.cli import options
+from skysift.cli import label_options, options
 from skysift.cli.train import announce
 
 
@@ -30,6 +30,8 @@ def calibrate(
         str | None, typer.Option(metavar="R,G,B", help="The bands of unlabelled images, from 1.")
     ] = None,
     gsd: Annotated[float | None, typer.Option(help="The metres per pixel of unlabelled images.")] = None,
+    class_field: label_options.ClassField = None,
+    rename: label_options.Rename = None,
     device: options.Device = "auto",
 ) -> None:
     """Fit a scout to any model from unlabelled images, or choose a model's thresholds afresh from labels."""
@@ -45,6 +47,8 @@ def calibrate(
         steps=steps,
         bands=options.numbers(bands, int, "--bands", "3,2,1") if bands else None,
         gsd=gsd,
+        class_field=class_field,
+        rename=rename,
         device=device,
         log=typer.echo,
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import skysift
-from skysift.cli import options
+from skysift.cli import label_options, options
 from skysift.nn.architectures import ARCHITECTURES
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ def train(
             metavar="NAME|FILE", help="A recipe, such as oan-dota-v1.0, or a TOML file of settings."
         ),
     ] = None,
+    class_field: label_options.ClassField = None,
+    rename: label_options.Rename = None,
     device: options.Device = "auto",
 ) -> None:
     """Train a model. After an interruption, the same command carries on."""
@@ -58,6 +60,8 @@ def train(
         batch=batch,
         heading=heading,
         config=config,
+        class_field=class_field,
+        rename=rename,
         device=device,
         log=typer.echo,
     )
@@ -67,7 +71,11 @@ def train(
 
 def announce(manifest: "Manifest", folder: Path) -> None:
     if held_out := manifest.scores.get("calib"):
-        typer.echo(f"mAP {held_out['map']:.3f} on the held-out images")
+        from skysift.evaluation.scoring import FEW_OBJECTS
+
+        count = held_out["objects"]
+        doubt = ", which are too few to trust it" if count < FEW_OBJECTS else ""
+        typer.echo(f"mAP {held_out['map']:.3f} on {count:,} objects in the held-out images{doubt}")
     typer.echo(
         f"Wrote a model with a default score of {manifest.thresholds.min_score}; use it with --model {folder}"
     )

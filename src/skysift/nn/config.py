@@ -144,6 +144,9 @@ class NetworkConfig(Settings):
     iou_slack: float = Field(default=0, ge=0)
     """For that IoU, both boxes' sides grow by this many pixels. A pixel's error then costs a tiny object's
     score little more than a large one's, so that one threshold suits both."""
+    longest: tuple[PositiveFloat | None, ...] = ()
+    """Per class, the longest object in pixels that training showed, which training itself records. A dense
+    head's anchors of over twice that size never learnt the class's boxes, and do not report it."""
     shared_align: bool = False
     """One AlignConv for all of S2ANet's levels."""
     proposals: ProposalConfig = ProposalConfig()
@@ -166,7 +169,7 @@ class NetworkConfig(Settings):
 
     def parts(self) -> dict[str, Any]:
         """The settings that each part's weights depend on. The features are the backbone and the FPN."""
-        own = self.model_dump(exclude={"backbone": {"frozen"}, "iou_slack": True})
+        own = self.model_dump(exclude={"backbone": {"frozen"}, "iou_slack": True, "longest": True})
         features = own.pop("arch"), own.pop("backbone"), self.layers.width, self.layers.light
         return {"features": features, "oan": own.pop("oan"), "scout": own.pop("scout"), "head": own}
 

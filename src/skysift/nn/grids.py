@@ -9,3 +9,5 @@ OAN_CELL = 64
 SCOUT_CELL = 32
 SCOUT_SHRINK = 2
 """The scout sees the scene at this many times less resolution."""
+KNOWN_STRIDE = 8
+"""The cells in which training records where the lack of a label means the lack of an object."""

@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from skysift.geometry.boxes import upright
-
-KNOWN_STRIDE = 8
+from skysift.nn.grids import KNOWN_STRIDE
 
 
 class Targets(NamedTuple):

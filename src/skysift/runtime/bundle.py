@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from skysift.errors import SkysiftError, first_problem
-from skysift.files import check_writable
 from skysift.runtime.candidates import NMS_IOU
 
 FORMAT = 1
@@ -152,13 +151,6 @@ def read_manifest(folder: Path) -> Manifest:
         raise SkysiftError(f"{path}: {first_problem(error)}") from error
     except (OSError, ValueError) as error:
         raise SkysiftError(f"cannot read {path}: {error}") from error
-
-
-def check_new_model(folder: Path) -> None:
-    """Refuse a folder that a new model could not be written to, or that holds one already."""
-    check_writable(folder, folder=True)
-    if (folder / MANIFEST).exists():
-        raise SkysiftError(f"{folder} already holds a model; choose another folder")
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:

@@ -11,6 +11,7 @@ from skysift.nn.architectures import ARCHITECTURES
 from skysift.nn.config import NetworkConfig, Settings
 from skysift.nn.grids import OAN_CELL
 from skysift.nn.presets import PRESETS, preset_network
+from skysift.training.data.pasting import ROOTED
 from skysift.training.recipes import read_recipes
 
 FINE_TUNING = {"schedule": {"steps": 500, "batch": 8, "windows": [384], "learning_rate": 5e-4}}
@@ -96,7 +97,7 @@ class Augmentation(Settings):
     """The chance that a view is of empty ground with a few objects pasted in, out of their setting."""
     paste: float = Field(default=0, ge=0, le=1)
     """The chance that objects of other images are pasted into a view, with every class equally likely."""
-    rooted_classes: tuple[str, ...] = ("bridge", "harbor")
+    rooted_classes: tuple[str, ...] = ROOTED
     """Classes that are never pasted, since their setting makes them what they are."""
     round_classes: tuple[str, ...] = ("storage-tank", "roundabout")
     """Classes whose boxes stay upright however the picture turns."""

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,6 +18,7 @@ from skysift.evaluation.scoring import Scores
 from skysift.nn.oan import OanHead
 from skysift.nn.targets import Targets
 from skysift.runtime.engine import cores
+from skysift.scan.workers import in_order
 from skysift.training import checkpoint, curves
 from skysift.training.checkpoint import Progress, State
 from skysift.training.config import Schedule
@@ -62,6 +64,7 @@ def fit(
     several processes, the first alone supplies the starting weights, validates and writes.
     """
     schedule, cuda = batches.schedule, device.type == "cuda"
+    torch.set_num_threads(min(torch.get_num_threads(), cores()))  # PyTorch ignores a container's quota.
     # Channels-last is the fast layout on both devices. cuDNN's autotuner stays off: it takes half a minute
     # for each window size.
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
@@ -101,7 +104,8 @@ def fit(
             curves.write_curves(points, path.parent)
         if held_out is not None:
             facing = f"; {held_out.heading}" if held_out.heading else ""
-            log(f"step {step:,}: mAP {held_out.map:.3f} on the held-out images{facing}")
+            basis = f"{held_out.objects:,} objects in the held-out images"
+            log(f"step {step:,}: mAP {held_out.map:.3f} on {basis}{facing}")
         return time.monotonic() - started
 
     done, average = share_done(), Average(network, result, schedule)
@@ -182,10 +186,22 @@ def _descend(state: State, learning_rate: float) -> None:
 
 
 def _stream(batches: Any, steps: range, cuda: bool, ranks: Ranks) -> Iterator[tuple[Tensor, Targets]]:
-    """On a CPU the network needs every core, so batches are cut between its steps."""
+    """On a CPU the network needs every core, so batches are cut between its steps.
+
+    A GPU is fed by forked processes, or by threads where there is no safe fork: a process that is started
+    afresh would run the user's script again.
+    """
     workers = min(max(cores() // ranks.neighbours - 2, 0), 16) if cuda else 0
+    if workers and sys.platform != "linux":
+        return in_order(batches.__getitem__, steps, workers)
     loader = DataLoader(
-        batches, None, sampler=steps, num_workers=workers, pin_memory=cuda, worker_init_fn=_one_thread
+        batches,
+        None,
+        sampler=steps,
+        num_workers=workers,
+        pin_memory=cuda,
+        worker_init_fn=_one_thread,
+        multiprocessing_context="fork" if workers else None,
     )
     threads = cv2.getNumThreads()
     cv2.setNumThreads(0)  # Its pool of threads does not survive a fork.

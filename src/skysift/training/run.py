@@ -9,23 +9,25 @@ from typing import Any
 import numpy as np
 import torch
 
+from skysift.datasets.renaming import new_names
 from skysift.errors import SkysiftError
 from skysift.evaluation.scoring import Scores, score
-from skysift.files import check_writable, staging
+from skysift.files import staging
 from skysift.nn.config import NetworkConfig
 from skysift.nn.grids import MEAN, STD
 from skysift.nn.network import Network
 from skysift.nn.scout import Scout
-from skysift.runtime.bundle import Manifest, Thresholds, check_new_model, find_model, read_manifest
+from skysift.runtime.bundle import Manifest, Thresholds, find_model, read_manifest
 from skysift.runtime.model import Model
 from skysift.runtime.torch_engine import TorchEngine, load_network, pick_device
 from skysift.training import checkpoint, curves
 from skysift.training.config import TrainConfig, build_config
-from skysift.training.data.chips import Intake, in_parts
+from skysift.training.data.chips import AS_LABELLED, Intake, Naming, in_parts
 from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
 from skysift.training.data.sampling import RandomWindows, Sampler, check_shareable
 from skysift.training.data.tiles import FixedTiles
 from skysift.training.export.graphs import export
+from skysift.training.folders import check_new_model, check_resumed_model
 from skysift.training.gates.calibration import LOWEST, calibrate_folder
 from skysift.training.loop import Fitted, fit
 from skysift.training.ranks import Ranks, join
@@ -44,12 +46,13 @@ def train(
     start: str | Path | None,
     device: str,
     log: Log,
+    naming: Naming = AS_LABELLED,
 ) -> Manifest:
     """Train, or carry on from `output`'s checkpoint, and leave a model there. `start` is fine-tuned.
 
     Of several processes, only the first logs, reads `start`, and writes more than scratch in `output`.
     """
-    target = pick_device(device)
+    target = pick_device(device, log)
     ranks, path = join(target), output / checkpoint.NAME
     log = log if ranks.rank == 0 else lambda _: None
     parent = None if start is None else ranks.first(lambda: read_manifest(find_model(start)))
@@ -58,13 +61,16 @@ def train(
     run: dict[str, Any] = {
         "settings": config.model_dump(mode="json"),
         "starting model": start and Path(start).name,
+        "--class-field": naming.class_field,
+        "--rename": new_names(naming.rename) or None,
     }
     ranks.first(lambda: _check_resumable(path, run))
     with ExitStack() as scratch:
-        corpus = _read(data, output, config, ranks, scratch)
+        corpus = _read(data, output, replace(intake(config), naming=naming), ranks, scratch)
         _describe(corpus, log)
         run["data"] = corpus.digest
         ranks.first(lambda: _check_resumable(path, run))
+        config = config.model_copy(update={"network": _with_lengths(config, corpus, parent)})
         torch.manual_seed(config.schedule.seed)
         fresh = ranks.rank == 0 and not path.exists()
         network = ranks.own(lambda: _network(config, corpus, start, parent, fresh))
@@ -133,14 +139,12 @@ def _configure(
     return config
 
 
-def _read(
-    data: Sequence[Path], output: Path, config: TrainConfig, ranks: Ranks, scratch: ExitStack
-) -> Corpus:
+def _read(data: Sequence[Path], output: Path, how: Intake, ranks: Ranks, scratch: ExitStack) -> Corpus:
     """One process on each machine decodes the images, and the others there map its file."""
 
     def decode() -> Corpus:
         spool = scratch.enter_context(scratch_spool(output, ranks.machine))
-        return load_corpus(data, spool, intake=intake(config))
+        return load_corpus(data, spool, intake=how)
 
     corpora = ranks.each(lambda: None if ranks.local else decode(), slow=True)
     _same([corpus.digest for corpus in corpora if corpus], "data")
@@ -153,7 +157,7 @@ def _describe(corpus: Corpus, log: Log) -> None:
     for each in corpus.datasets:
         held = (
             f"{each['objects']:,} objects of {', '.join(each['classes'])}"
-            if each["classes"]
+            if each["objects"]
             else "empty ground"
         )
         log(f"{each['name']}: {held}; {each['chips']:,} images, and {each['held_out_chips']:,} held out")
@@ -164,15 +168,30 @@ def _describe(corpus: Corpus, log: Log) -> None:
 
 
 def _check_resumable(path: Path, run: dict[str, Any]) -> None:
-    check_writable(path.parent, folder=True)
     if not path.exists():
         check_new_model(path.parent)
         return
+    check_resumed_model(path.parent)
     earlier = checkpoint.read_header(path)["run"]
     earlier["settings"] = TrainConfig.model_validate(earlier["settings"]).model_dump(mode="json")
     for key in run:
-        if earlier[key] != run[key]:
+        if earlier.get(key) != run[key]:
             raise SkysiftError(f"{path.parent} holds a run whose {key} differed; choose another folder")
+
+
+def _with_lengths(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> NetworkConfig:
+    """The network's settings, with the longest object of each class that it, or its parent, is shown."""
+    longest = np.zeros(len(corpus.classes))
+    for chip in corpus.train:
+        own = config.datasets.get(chip.dataset)
+        scales = (own and own.scale) or (*config.augmentation.scale, *config.tiling.rates)
+        np.maximum.at(longest, chip.labels, chip.boxes[:, 2:4].max(1) * max(scales))
+    if parent and "head" not in config.renew:
+        earlier = dict(zip(parent.classes, parent.architecture.get("longest", ()), strict=False))
+        inherited = [earlier.get(name) or np.inf if name in parent.classes else 0 for name in corpus.classes]
+        longest = np.maximum(longest, inherited)
+    lengths = tuple(float(length) if length < np.inf else None for length in np.ceil(longest).clip(1))
+    return config.network.model_copy(update={"longest": lengths})
 
 
 def _network(

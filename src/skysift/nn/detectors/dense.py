@@ -1,5 +1,6 @@
 """One-stage heads: RetinaNet (arXiv 1708.02002), and TS4Net's cascade of two (arXiv 2108.03116)."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -52,6 +53,9 @@ class DenseHead(Head):
         scores = self._logits(-1, inputs[-1]).sigmoid()
         windows, cells, labels = (scores > min_score).nonzero().unbind(1)
         boxes = torch.cat(self.anchors(pyramid))[cells]
+        if any(self.config.longest):
+            taught = self._taught(boxes, labels)
+            windows, cells, labels, boxes = windows[taught], cells[taught], labels[taught], boxes[taught]
         for coder, stage in zip(self.coders, deltas, strict=True):
             boxes = coder.decode(torch.cat(stage, 1)[windows, cells], boxes)
         return self.reported(boxes, pyramid), scores[windows, cells, labels], labels, windows
@@ -92,6 +96,14 @@ class DenseHead(Head):
             if self.config.cascade:
                 maps = [x + y for x, y in zip(maps, features, strict=True)]
         return inputs, deltas
+
+    def _taught(self, anchors: Tensor, labels: Tensor) -> Tensor:
+        """Which anchors are small enough to have learnt their class. The finest level's always are."""
+        finest = self.strides[0] * max(self.config.anchors.scales)
+        sides = anchors.new_tensor(
+            [max(2 * (length or math.inf), finest + 1) for length in self.config.longest]
+        )
+        return anchors[:, 2] * anchors[:, 3] <= sides[labels].square()
 
     def _logits(self, stage: int, maps: list[Tensor]) -> Tensor:
         return torch.cat(self.scores[stage].outputs(self.scores[stage](maps), self.classes), 1)

@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from skysift.datasets.labels import Dataset, LabelledImage
+from skysift.datasets.renaming import Rename
 from skysift.errors import SkysiftError
-from skysift.geometry import crop, facing, from_corners
+from skysift.geometry import crop, facing, from_corners, hulls
 from skysift.imagery import Raster, open_raster
 from skysift.runtime.engine import cores
 from skysift.scan.resolution import fitting
@@ -19,6 +20,17 @@ CHIP = 1536
 """Larger images are cut into chips of at most this side, without overlap, so some can be held out."""
 HELD_OUT = 0.1
 """The share of chips set aside from a dataset that has no calib split."""
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Where labels get their classes from, as in `read_dataset`."""
+
+    class_field: str | None = None
+    rename: Rename = None
+
+
+AS_LABELLED = Naming()
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,7 @@ class Intake:
     only: tuple[str, ...] = ()
     """If given, the objects of all other classes are background."""
     hold_out: float = HELD_OUT
+    naming: Naming = AS_LABELLED
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +77,12 @@ class Chip:
     @property
     def occupied(self) -> bool:
         return not self.difficult.all()
+
+    @property
+    def uncut(self) -> np.ndarray:
+        """(N,) which of its objects do not touch its edge."""
+        bounds = hulls(self.boxes)
+        return (bounds[:, :2] > 1).all(1) & (bounds[:, 2:] + 1 < (self.width, self.height)).all(1)
 
 
 Piece = tuple[Chip | None, np.ndarray]

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ import numpy as np
 
 from skysift.datasets.labels import Dataset, LabelledImage, only_classes, upright_corners
 from skysift.datasets.loading import read_dataset, splits
+from skysift.datasets.renaming import check_renamed
+from skysift.datasets.synonyms import class_hint
 from skysift.errors import SkysiftError, suggestion
 from skysift.geometry import hulls, to_corners
-from skysift.training.data.chips import Chip, Intake, decode, in_parts
+from skysift.training.data.chips import Chip, Intake, Naming, decode, in_parts
 
 PLAIN = Intake()
 
@@ -61,7 +64,8 @@ def load_corpus(
     Without `training`, only images to calibrate on are wanted: the calib split, or else all that is given.
     """
     paths = [each.path if isinstance(each, Dataset) else each for each in data]
-    sets = [_read_splits(each, training) for each in data]
+    sets = [_read_splits(each, training, intake.naming) for each in data]
+    check_renamed(intake.naming.rename, (part for parts in sets for part in parts.values()))
     # A dataset that labels none of the wanted classes says nothing about them; empty ground does.
     grounds = [not any(part.classes for part in parts.values()) for parts in sets]
     sets = _wanted(sets, intake.only) if intake.only else sets
@@ -72,7 +76,10 @@ def load_corpus(
     if not named:
         raise SkysiftError(f"there are no labelled objects in {', '.join(map(str, paths))}")
     if strangers := [name for name in named if name not in classes]:
-        raise SkysiftError(f"the model has no class {strangers[0]!r}; it has {', '.join(classes)}")
+        raise SkysiftError(
+            f"the model has no class {strangers[0]!r}{class_hint(strangers[0], classes)}; it has "
+            f"{', '.join(classes)}. --rename reads a class under another name"
+        )
     corpus, digest = Corpus(classes, [], [], [], [], spool, "", intake.upright), hashlib.sha256()
     with spool.open("wb") as file:
         for path, parts, ground in zip(paths, sets, grounds, strict=True):
@@ -129,14 +136,13 @@ def scratch_spool(folder: Path, machine: int = 0) -> Iterator[Path]:
                 folder.rmdir()  # Only if the run left nothing in it.
 
 
-def _read_splits(path: Path | Dataset, training: bool) -> dict[str, Dataset]:
+def _read_splits(path: Path | Dataset, training: bool, naming: Naming) -> dict[str, Dataset]:
     if isinstance(path, Dataset):
         return {"train" if training else "calib": path}
-    held = splits(path)
+    held, read = splits(path), partial(read_dataset, path, **vars(naming))
     if not training:
-        return {"calib": read_dataset(path, "calib" if len(held) > 1 else None)}
-    parts = {"train": read_dataset(path, "train" if held else None)}
-    return parts | ({"calib": read_dataset(path, "calib")} if "calib" in held else {})
+        return {"calib": read("calib" if len(held) > 1 else None)}
+    return {"train": read("train" if held else None)} | ({"calib": read("calib")} if "calib" in held else {})
 
 
 def _wanted(sets: list[dict[str, Dataset]], only: tuple[str, ...]) -> list[dict[str, Dataset]]:

@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 
 from skysift.geometry import contains, intersection
-from skysift.nn.targets import KNOWN_STRIDE
+from skysift.nn.grids import KNOWN_STRIDE
 from skysift.training.data.views import View, painted
 
+ROOTED = ("bridge", "harbor")
+"""DOTA's classes that their setting makes what they are."""
 TRIES = 6
 """How many random places are tried, for one that is clear of other objects."""
 MARGIN = 0.4

@@ -9,8 +9,8 @@ import torch
 from torch.utils.data import Dataset
 
 from skysift.errors import SkysiftError, suggestion
-from skysift.geometry import hulls
-from skysift.nn.targets import KNOWN_STRIDE, Targets
+from skysift.nn.grids import KNOWN_STRIDE
+from skysift.nn.targets import Targets
 from skysift.training.config import Augmentation, DatasetSettings, Schedule
 from skysift.training.data.chips import Chip
 from skysift.training.data.colour import dark, degrade, hazy, relight, snowy
@@ -112,7 +112,7 @@ class RandomWindows(Sampler):
         self._scales = {name: own.scale for name, own in datasets.items() if own.scale}
 
         rooted = np.isin(corpus.classes, augmentation.rooted_classes)
-        movable = [np.flatnonzero(_uncut(chip) & ~chip.difficult & ~rooted[chip.labels]) for chip in chips]
+        movable = [np.flatnonzero(chip.uncut & ~chip.difficult & ~rooted[chip.labels]) for chip in chips]
         owners = np.repeat(np.arange(len(chips)), list(map(len, movable)))
         self._movable = np.c_[owners, np.concatenate(movable)]
         labels = np.concatenate([chip.labels[rows] for chip, rows in zip(chips, movable, strict=True)])
@@ -213,11 +213,6 @@ class RandomWindows(Sampler):
             if not overlapping(decoy.boxes, outline).any():
                 view = pasted(view, decoy, outline, rng)
         return view
-
-
-def _uncut(chip: Chip) -> np.ndarray:
-    bounds = hulls(chip.boxes)
-    return (bounds[:, :2] > 1).all(1) & (bounds[:, 2:] + 1 < (chip.width, chip.height)).all(1)
 
 
 def _shared(odds: np.ndarray, owners: list[str], datasets: Mapping[str, DatasetSettings]) -> np.ndarray:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from skysift.geometry import crop, to_corners
-from skysift.nn.targets import KNOWN_STRIDE
+from skysift.nn.grids import KNOWN_STRIDE
 from skysift.training.data.chips import Chip, area_mask
 
 MIN_LENGTH, MIN_WIDTH, MIN_VISIBLE = 9, 3, 0.15

@@ -25,9 +25,10 @@ from skysift.runtime.model import Model
 from skysift.runtime.onnx_engine import cpu_engine
 from skysift.scan.scouting import reduced
 from skysift.scan.workers import in_order
-from skysift.training.data.chips import Chip, Intake
+from skysift.training.data.chips import AS_LABELLED, Chip, Intake, Naming
 from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
 from skysift.training.export.int8 import add_int8
+from skysift.training.gates.lone import held_to_lone
 from skysift.training.validation import detect_chips
 
 LOWEST = 1e-3
@@ -45,11 +46,16 @@ data than those are."""
 
 
 def recalibrate(
-    data: Sequence[Path], source: Path, output: Path, recall: float, log: Callable[[str], None]
+    data: Sequence[Path],
+    source: Path,
+    output: Path,
+    recall: float,
+    log: Callable[[str], None],
+    naming: Naming = AS_LABELLED,
 ) -> Manifest:
     """Copy a model to `output` with its minimum score and scout thresholds chosen afresh on `data`."""
     manifest = read_manifest(source)
-    intake = Intake(resize=manifest.resize, upright=manifest.upright)
+    intake = Intake(resize=manifest.resize, upright=manifest.upright, naming=naming)
     with scratch_spool(output) as spool:
         corpus = load_corpus(data, spool, manifest.classes, training=False, intake=intake)
         log(f"Calibrating on {len(corpus.calib):,} images")
@@ -72,7 +78,8 @@ def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: f
     if thresholds.scout:
         sure = [boxes[boxes.scores >= min_score] for boxes in detections]
         thresholds = _for_scout(thresholds, model, corpus, chips, sure)
-    report: dict[str, Any] = {"metric": "voc07", "map": round(scores.map, 4)}
+        thresholds = held_to_lone(thresholds, model, model, corpus, chips)
+    report: dict[str, Any] = {"metric": "voc07", "map": round(scores.map, 4), "objects": scores.objects}
     report["ap"] = {name: round(ap, 4) for name, ap in scores.ap.items()}
     manifest = manifest.model_copy(
         update={

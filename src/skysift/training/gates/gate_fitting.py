@@ -17,12 +17,13 @@ from skysift.runtime.loading import load
 from skysift.runtime.model import Model
 from skysift.runtime.onnx_engine import INT8, cpu_engine
 from skysift.runtime.torch_engine import load_network, pick_device
-from skysift.training.data.chips import Chip, Intake
+from skysift.training.data.chips import AS_LABELLED, Chip, Intake, Naming
 from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
 from skysift.training.export.graphs import export, export_scout
 from skysift.training.export.int8 import add_int8
 from skysift.training.gates.calibration import class_sizes, object_scores, scout_thresholds
 from skysift.training.gates.holdout import describe, try_gates
+from skysift.training.gates.lone import held_to_lone
 from skysift.training.gates.oan_fitting import fit_oan
 from skysift.training.gates.pseudo_labels import (
     MOST_PIXELS,
@@ -46,6 +47,8 @@ FEWEST_SURE = 50
 and a gate that must keep them skips little."""
 SAFETY = 0.8
 """The share of what the held-back chips allow. It is milder than in training: these are the user's images."""
+MOST_PASTED = 300
+"""Each costs a call of a detector that may be slow."""
 LABELLING = 0.3
 """The share of the time in which the detector labels chips. The holdout takes up to a tenth."""
 
@@ -67,17 +70,18 @@ def fit_gates(
     recall: float,
     effort: Effort,
     log: Log,
+    naming: Naming = AS_LABELLED,
 ) -> Manifest:
     """Leave `model` in `output` with a new scout, and with an OAN head if it can have one and has none.
 
     They learn from the labels of `datasets`, and from the model's own detections on `images`.
     """
-    pick_device(effort.device)
+    pick_device(effort.device, lambda _: None)  # So that a missing card is refused before the work.
     with scratch_spool(output) as spool:
-        corpus, holdout, notes = _gather(model, datasets, images, spool, effort.minutes, log)
+        corpus, holdout, notes = _gather(model, datasets, images, spool, effort.minutes, log, naming)
         with staging(output) as folder:
             manifest = _trained(model, corpus, folder, effort, log)
-            manifest = _calibrated(manifest, folder, corpus, recall)
+            manifest = _calibrated(manifest, model, folder, corpus, recall)
             # The mosaic is a scene, which no model should scale as if it were one of its own pictures.
             write_manifest(manifest.model_copy(update={"resize": None, "scores": {"gates": {}}}), folder)
             gated = load(**model.function, scout=folder) if model.function else load(folder, effort.device)
@@ -99,13 +103,19 @@ def fit_gates(
 
 
 def _gather(
-    model: Model, datasets: Sequence[Path], images: Images, spool: Path, minutes: float, log: Log
+    model: Model,
+    datasets: Sequence[Path],
+    images: Images,
+    spool: Path,
+    minutes: float,
+    log: Log,
+    naming: Naming,
 ) -> tuple[Corpus, list[Chip], list[str]]:
     """A corpus whose calib chips set the thresholds, the chips for the holdout, and notes on them."""
     pixels, notes = affordable_pixels(model, 60 * LABELLING * minutes), []
     hands: list[list[Chip]] = [[], [], []]
     if datasets:
-        intake = Intake(resize=model.manifest.resize, hold_out=0.3)
+        intake = Intake(resize=model.manifest.resize, hold_out=0.3, naming=naming)
         corpus = load_corpus(datasets, spool, model.classes, intake=intake)
         held, _ = _drawn(corpus.calib, 0.3 * pixels)
         checked, rest = _drawn(corpus.train, 0.7 * pixels)
@@ -164,7 +174,7 @@ def _dealt(lots: Sequence[list[Chip]], deal: Sequence[int]) -> list[list[Chip]]:
 
 def _trained(model: Model, corpus: Corpus, folder: Path, effort: Effort, log: Log) -> Manifest:
     """Write the detector and its new gates into `folder`. The scout's thresholds are still to be set."""
-    manifest, device = model.manifest, pick_device(effort.device)
+    manifest, device = model.manifest, pick_device(effort.device, log)
     architecture, oan, terms = dict(manifest.architecture), manifest.thresholds.oan, [manifest.terms]
     files = model.origin.contents() if model.origin else {}
     torch.manual_seed(0)
@@ -207,7 +217,7 @@ def _trained(model: Model, corpus: Corpus, folder: Path, effort: Effort, log: Lo
     return manifest.model_copy(update=changes)
 
 
-def _calibrated(manifest: Manifest, folder: Path, corpus: Corpus, recall: float) -> Manifest:
+def _calibrated(manifest: Manifest, detector: Model, folder: Path, corpus: Corpus, recall: float) -> Manifest:
     add_int8(manifest, folder, corpus)
     scout, classes = Model(manifest, cpu_engine(folder, parts=["scout"])), manifest.classes
     values = np.concatenate([object_scores(scout, corpus, chip) for chip in corpus.calib])
@@ -228,5 +238,6 @@ def _calibrated(manifest: Manifest, folder: Path, corpus: Corpus, recall: float)
             ),
         }
     )
+    thresholds = held_to_lone(thresholds, detector, scout, corpus, corpus.calib, MOST_PASTED)
     sizes = manifest.sizes | class_sizes(corpus.train, classes)
     return manifest.model_copy(update={"thresholds": thresholds, "sizes": sizes})
