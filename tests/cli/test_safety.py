@@ -11,13 +11,14 @@ import rasterio.shutil
 
 import skysift
 from skysift.demo.scene import draw_scene
+from skysift.demo.sites import RADIUS
 from skysift.runtime.bundle import DEFAULT_MODEL, SHIPPED
 from skysift.stream import sources
 
 
 @pytest.fixture(scope="module")
 def photo():
-    return cv2.imencode(".jpg", draw_scene(512, 512, 1, 100)[0][..., ::-1])[1].tobytes()
+    return cv2.imencode(".jpg", draw_scene(2 * RADIUS, 2 * RADIUS, 1, 100)[0][..., ::-1])[1].tobytes()
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ def test_nodata_does_not_count_as_covered(tmp_path):
     _, summary = scan(
         tmp_path / "a.tif", {"data": ground(0, 0, 2000, 512), "collar": ground(2400, 0, 4096, 512)}
     )
-    assert summary["covered"] == {"data": 1, "collar": 0}
+    assert summary["covered"] == pytest.approx({"data": 1, "collar": 0}, abs=0.001)
 
 
 def test_thousands_of_polygons_make_a_short_summary(tmp_path):

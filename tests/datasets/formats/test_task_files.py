@@ -52,7 +52,7 @@ def test_earlier_results_are_set_aside_and_nothing_is_deleted(tmp_path):
     own = {"notes.txt": "mine", "Task1_ideas.txt": "mine", "Task1_plane.txt.old": "mine"}
     for name, text in (own | {"Task1_plane.txt": ROW, "Task1_car.txt": ROW}).items():
         (tmp_path / name).write_text(text)
-    save([detections([])], tmp_path, "dota")
+    save([detections([])], tmp_path, "dota", overwrite=True)
     written = {"Task1_plane.txt.old1": ROW, "Task1_car.txt": "", "Task1_ship.txt": ""}
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == own | written
 
