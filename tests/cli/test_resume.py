@@ -123,7 +123,7 @@ def test_a_journal_of_other_settings_is_said_to_be_unused(cli, command, monkeypa
 
     with monkeypatch.context() as patch:
         patch.setattr(journal, "GRACE", 0)
-        patch.setattr("skysift.scan.audit.draw_sample", stop)
+        patch.setattr("skysift.scan.audit.run", stop)
         assert cli(*command, "--classes", "helicopter")[0] == 130
     status, out, _ = cli(*command, "--classes", "roundabout")
     assert status == 0 and "was not used" in out and not Path("a.csv.journal").exists()

@@ -53,7 +53,7 @@ def test_only_our_layer_is_replaced(project, mode):
         == 1
     )
     with closing(sqlite3.connect(project)) as database:
-        assert database.execute("SELECT * FROM qgis_projects").fetchall() == [(1,)]
+        assert database.execute("SELECT * FROM qgis_projects").fetchall() == [("1",)]
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert database.execute("PRAGMA foreign_key_check").fetchall() == []
 
