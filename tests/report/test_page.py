@@ -18,7 +18,7 @@ import skysift
 from skysift.detections import Audit, Provenance, ScanReport
 from skysift.geo.aoi import AreaOfInterest
 from skysift.geo.scene import Scene
-from skysift.report import holding
+from skysift.report import collecting
 from tests.report.pages import inked, make, result, scattered, write, write_tiff
 
 HOSTILE = "</script><img src=x onerror=window.hacked=1><!--$data"
@@ -365,7 +365,7 @@ def test_the_command_writes_one_page_for_a_folder(drawn_dataset, tmp_path, visit
 
 @one_browser
 def test_past_the_limits_the_page_says_what_it_kept(tmp_path, monkeypatch, visit):
-    monkeypatch.setattr(holding, "MAX_BOXES", 10)
+    monkeypatch.setattr(collecting, "MAX_BOXES", 10)
     found = [scattered(Scene(f"s{k}", 40, 30), 4 * (k > 997), k) for k in range(1002)]
     tab = visit(write(tmp_path / "r.html", list(map(result, found))))
     assert tab.text("h1") == "1,000 images" and "s1001" in tab.texts(".images .name")

@@ -58,10 +58,10 @@ def evaluate(
     if json:
         Guard(_inputs(data, results, model), overwrite).check(json, _is_scores)
     for path in filter(None, (plot, trade_off)):
-        from skysift.report import plots
+        from skysift.report import charts
 
-        plots.check_plot(path)
-        Guard(_inputs(data, results, model), overwrite).check(path, plots.is_plot)
+        charts.check_plot(path)
+        Guard(_inputs(data, results, model), overwrite).check(path, charts.is_plot)
     rows = []
     if trade_off:  # First, since it refuses a model without an OAN head.
         rows = skysift.evaluate_gate(
@@ -93,10 +93,10 @@ def evaluate(
     _print_scores(scores)
     fields = scores.as_json()
     if plot:
-        plots.plot_precision_recall(scores, plot)
+        charts.plot_precision_recall(scores, plot)
     if trade_off:
         _print_trade_off(rows)
-        plots.plot_trade_off(rows, trade_off)
+        charts.plot_trade_off(rows, trade_off)
         fields["trade_off"] = [asdict(row) for row in rows]
     if json:
         write_json(fields, json)

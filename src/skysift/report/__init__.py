@@ -1,1 +1,1 @@
-"""Pictures and plots of results."""
+"""Pictures, charts and the HTML report of results."""

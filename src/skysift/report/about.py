@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from skysift.errors import plural
-from skysift.report import holding, mosaic, shapes
-from skysift.report.holding import Held
+from skysift.report import collecting, pyramid, shapes
+from skysift.report.collecting import Collected
 from skysift.stream.parts import Run
 from skysift.stream.summary import describe
 
@@ -21,13 +21,13 @@ _URL = re.compile(r"(?:/vsi\w+/)*\b[a-z][a-z0-9+.-]*://(?:[^\s?#]*/)?([^\s?#/]*?
 _FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:|\.{1,2}|~)?[\\/]{1,2}(?=\S)(?:[^\\/:\n]+[\\/])*""")
 
 
-def words(run: Run, held: Sequence[Held]) -> dict[str, Any]:
+def words(run: Run, pictures: Sequence[Collected]) -> dict[str, Any]:
     summary = run.summary()
-    provenance = run.provenance or held[0].found.provenance
+    provenance = run.provenance or pictures[0].found.provenance
     lines = list(describe(summary | {"counts": {}, "failures": []}))
     if not summary["audit"]:
         lines.append("These detections came without a record of their scan")
-    taken = sorted(each.found.scene.taken.date() for each in held if each.found.scene.taken)
+    taken = sorted(each.found.scene.taken.date() for each in pictures if each.found.scene.taken)
     facts = {
         "Made": f"{datetime.now(UTC).astimezone():%Y-%m-%d %H:%M %Z}",
         "Imagery": " to ".join(dict.fromkeys(day.isoformat() for day in taken[:1] + taken[-1:])),
@@ -61,18 +61,18 @@ def without_places(lines: Sequence[str], run: Run) -> list[str]:
 
 
 def limits(
-    run: Run, held: Sequence[Held], steps: np.ndarray, sharp: np.ndarray, tolerance: float
+    run: Run, pictures: Sequence[Collected], steps: np.ndarray, sharp: np.ndarray, tolerance: float
 ) -> Iterator[str]:
     """What the page leaves out. `sharp` says which sightings have their chips at full resolution."""
-    summary, best = run.summary(), holding.joined(held, "best")
+    summary, best = run.summary(), collecting.joined(pictures, "best")
     images = sum("frames" not in each for each in summary["images"])
-    shown, objects = sum(not each.is_frame for each in held), int(best.sum())
+    shown, objects = sum(not each.is_frame for each in pictures), int(best.sum())
     if shown < images:
         yield f"Of {images:,} images, this page holds the {shown:,} with the most objects."
     if objects < summary["objects"]:
-        by = ", the best by score," if objects == holding.MAX_BOXES else ""
+        by = ", the best by score," if objects == collecting.MAX_BOXES else ""
         yield f"Of {summary['objects']:,} objects, it holds {objects:,}{by} and counts only those."
-    if keys := sum(each.is_frame and each.open is not None for each in held):
+    if keys := sum(each.is_frame and each.open is not None for each in pictures):
         yield (
             f"It shows {keys:,} of the {plural(summary.get('frames', keys), 'scanned frame')}. "
             "Each object's chip is from the frame that shows it best."
@@ -85,8 +85,8 @@ def limits(
             f"There was room for {plural(count, 'sharp chip')}: from each class its best and weakest objects "
             "and a random draw, and any others on the same ground."
         )
-    if any((mosaic.chip_sides(each.found.corners) > mosaic.MAX_CHIP).any() for each in held):
-        yield f"Chips over {mosaic.MAX_CHIP} px a side may be reduced."
+    if any((pyramid.chip_sides(each.found.corners) > pyramid.MAX_CHIP).any() for each in pictures):
+        yield f"Chips over {pyramid.MAX_CHIP} px a side may be reduced."
     if tolerance > shapes.FINE:
         yield f"Outlines and lines are simplified, and may leave out details under {4 * tolerance:g} px."
 

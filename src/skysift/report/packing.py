@@ -11,7 +11,7 @@ from PIL import Image
 
 from skysift.detections import Detections
 from skysift.geo import georef
-from skysift.report.holding import Held
+from skysift.report.collecting import Collected
 
 _MISSING = -(2**31)
 _BOX_COLUMNS = (
@@ -47,10 +47,10 @@ def table(rows: np.ndarray, columns: Mapping[str, int]) -> dict[str, Any]:
     }
 
 
-def boxes(held: Sequence[Held], classes: Sequence[str], order: np.ndarray) -> dict[str, Any]:
+def boxes(pictures: Sequence[Collected], classes: Sequence[str], order: np.ndarray) -> dict[str, Any]:
     """The table of all sightings, in `order`."""
     labels = {name: k for k, name in enumerate(classes)}
-    rows = np.concatenate([_box_rows(k, each, labels) for k, each in enumerate(held)])
+    rows = np.concatenate([_box_rows(k, each, labels) for k, each in enumerate(pictures)])
     return table(rows[order], _BOX_COLUMNS)
 
 
@@ -100,8 +100,8 @@ def heat_legend() -> list[str]:
     return [f"#{colour[:6]}" for colour in _HEAT_COLOURS[1:]]
 
 
-def _box_rows(scene: int, held: Held, labels: Mapping[str, int]) -> np.ndarray:
-    found = held.found
+def _box_rows(scene: int, picture: Collected, labels: Mapping[str, int]) -> np.ndarray:
+    found = picture.found
     corners, ground = found.corners.astype(np.float64), np.full((len(found), 5), np.nan)
     centres = corners.mean(1)
     if len(found) and found.scene.placement is not None:
@@ -114,5 +114,5 @@ def _box_rows(scene: int, held: Held, labels: Mapping[str, int]) -> np.ndarray:
     w, h = 2 * np.hypot(*u.T), 2 * np.hypot(*v.T)
     sides = np.maximum(w, h), np.minimum(w, h)
     return np.column_stack(
-        [np.full(len(found), scene), label, found.scores, ~held.best, centres, u, v, *sides, ground]
+        [np.full(len(found), scene), label, found.scores, ~picture.best, centres, u, v, *sides, ground]
     )

@@ -2,22 +2,19 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from skysift.detections import Detections
 from skysift.errors import SkysiftError
 from skysift.files import atomic, head
 from skysift.geo.scene import Scene
-from skysift.imagery import Raster
 from skysift.report import packing
+from skysift.report.collecting import Collector
 from skysift.report.contents import contents, to_json
-from skysift.report.holding import Holding
-from skysift.stream.parts import Add, Picture, Result, Run
+from skysift.stream.parts import Add, Run
 
 MAX_BYTES = 30_000_000
 
@@ -38,29 +35,16 @@ def is_ours(path: Path) -> bool:
 @contextmanager
 def open_sink(path: Path, run: Run) -> Iterator[Add]:
     """The page is written when the block ends, if any picture came."""
-    holding = Holding(run)
-    yield holding.add
-    if held := holding.within_limits():
+    collector = Collector(run)
+    yield collector.add
+    if pictures := collector.within_limits():
         before, _, after = _frame().rpartition("$data")
-        page = before + to_json(contents(held, run, MAX_BYTES - len((before + after).encode()))) + after
+        page = before + to_json(contents(pictures, run, MAX_BYTES - len((before + after).encode()))) + after
         if len(encoded := page.encode()) >= MAX_BYTES:
             limit = MAX_BYTES // 10**6
             raise SkysiftError(f"{path} would pass the limit of {limit} MB: report on fewer images")
         with atomic(path) as scratch:
             scratch.write_bytes(encoded)
-
-
-def check_scenes(scenes: Sequence[Scene]) -> None:
-    check(Path(), scenes)
-
-
-def write_page(found: Sequence[Detections], path: Path, opener: Callable[[Detections], Raster]) -> None:
-    run = Run([each.scene for each in found])
-    check(path, run.scenes)
-    with open_sink(path, run) as add:
-        for each in found:
-            add(result := Result(each, Picture(each.scene, partial(opener, each))))
-            run.tally.add(result)
 
 
 def web_file(name: str) -> str:

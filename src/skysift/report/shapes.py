@@ -11,7 +11,7 @@ import shapely
 
 from skysift.geo import georef
 from skysift.report import layout
-from skysift.report.holding import Held
+from skysift.report.collecting import Collected
 from skysift.stream.parts import MapLayer, Run
 
 MAX_POINTS = 60_000
@@ -20,12 +20,14 @@ FINE = 0.5
 """Pixels by which a path may stray, unless that leaves too many points."""
 
 
-def areas(held: Sequence[Held], run: Run, outlines: Sequence[np.ndarray | None]) -> tuple[list[Any], float]:
+def areas(
+    pictures: Sequence[Collected], run: Run, outlines: Sequence[np.ndarray | None]
+) -> tuple[list[Any], float]:
     """For each picture its part of the area of interest, in its pixels; and by how much paths may stray."""
     found: dict[int, dict[str, Any]] = {}
     insides: dict[int, shapely.Geometry] = {}
     edges: dict[int, shapely.Geometry] = {}
-    for k, (each, outline) in enumerate(zip(held, outlines, strict=True)):
+    for k, (each, outline) in enumerate(zip(pictures, outlines, strict=True)):
         scene = each.found.scene
         if each.open is None or not (run.aoi or each.shapes):
             continue
@@ -47,7 +49,7 @@ def areas(held: Sequence[Held], run: Run, outlines: Sequence[np.ndarray | None])
         tolerance = max(tolerance, needed)
         for k, shape in zip(shapes, simple, strict=True):
             found[k][field] = _paths(shape)
-    return [found.get(k) for k in range(len(held))], tolerance
+    return [found.get(k) for k in range(len(pictures))], tolerance
 
 
 def layers(given: Sequence[MapLayer], sites: Sequence[layout.SiteMap]) -> tuple[list[dict[str, Any]], float]:

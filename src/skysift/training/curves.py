@@ -26,7 +26,7 @@ def write_curves(points: list[Point], folder: Path) -> None:
     from tensorboardX import RecordWriter
     from tensorboardX.proto import event_pb2
 
-    from skysift.report.plots import plot_curves
+    from skysift.report.charts import plot_curves
 
     events = [event_pb2.Event(file_version="brain.Event:2", wall_time=points[0]["time"])]
     series: dict[str, dict[int, float]] = defaultdict(dict)

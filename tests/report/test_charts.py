@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from skysift.errors import SkysiftError
 from skysift.evaluation.gating import TradeOff
 from skysift.evaluation.scoring import score
-from skysift.report.plots import ENDINGS, is_plot, plot_curves, plot_precision_recall, plot_trade_off
+from skysift.report.charts import ENDINGS, is_plot, plot_curves, plot_precision_recall, plot_trade_off
 from tests.boxes import dataset, detections, labelled, squares
 
 pytestmark = pytest.mark.filterwarnings("error")
