@@ -21,7 +21,7 @@ CRS, WEST, NORTH = "EPSG:32632", 500_000.0, 5_000_000.0
 
 
 class Shot(NamedTuple):
-    """A camera, in metres east and north of the ground's top-left corner and in degrees as DJI writes them."""
+    """A camera, in metres east and north of the ground's top-left corner, and in DJI's angles."""
 
     east: float
     north: float
@@ -105,7 +105,7 @@ def car_parks(data: Path, split: str, gsd: float, side: int, across: int, skip: 
 def grid_flight(
     extent: tuple[float, float], view: tuple[float, float], height: float, overlap: tuple[float, float]
 ) -> Iterator[Shot]:
-    """Strips north and south over `extent` metres, for photos of `view` metres that overlap sideways and forwards."""
+    """Strips north and south over `extent` metres. Photos show `view` metres; `overlap` is side, forward."""
     steps = [
         math.ceil(side / (seen * (1 - share))) + 1
         for side, seen, share in zip(extent, view, overlap, strict=True)
@@ -116,7 +116,7 @@ def grid_flight(
 
 
 def ground_to_photo(shot: Shot, focal: float, size: tuple[int, int]) -> np.ndarray:
-    """The homography from metres east and north to pixels, worked out in an aircraft's north, east, down axes."""
+    """The homography from metres east and north to pixels, by an aircraft's north, east and down axes."""
     body = Rotation.from_euler("ZYX", [shot.yaw, shot.pitch, shot.roll], degrees=True).as_matrix()
     offsets = np.array([[0, 1, -shot.north], [1, 0, -shot.east], [0, 0, shot.height]])
     return np.array([[size[0] / 2, focal, 0], [size[1] / 2, 0, focal], [1, 0, 0]]) @ body.T @ offsets
@@ -161,8 +161,8 @@ def fly(
     """Photograph the ground at its own resolution, with the errors of a real flight.
 
     The drone wanders and shakes. Its GPS is off by 1.5 m, half of the variance being the same for the whole
-    flight; its yaw by 2 degrees, and by 180 along the second strip; and its tilt by 1 degree. The ground is 3%
-    further off than the tags say. Photos are blurred, exposed differently and compressed.
+    flight; its yaw by 2 degrees, and by 180 along the second strip; and its tilt by 1 degree. The ground is
+    3% further off than the tags say. Photos are blurred, exposed differently and compressed.
     """
     rng, focal, paths = np.random.default_rng(seed), size[0] * 24 / 36, []
     extent, view = (rgb.shape[1] * gsd, rgb.shape[0] * gsd), (size[0] * gsd, size[1] * gsd)
@@ -178,3 +178,27 @@ def fly(
             write_photo(folder / f"DJI_{k:04}.JPG", photo, told, 24, start + timedelta(seconds=3 * k))
         )
     return paths
+
+
+def painted_out(rgb: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """The image with each of the (N, 4, 2) boxes filled in from the ground around it."""
+    mask = np.zeros(rgb.shape[:2], np.uint8)
+    for quad in corners:
+        cv2.fillConvexPoly(mask, quad.round().astype(np.int32), 1)
+    return cv2.inpaint(rgb, cv2.dilate(mask, np.ones((5, 5), np.uint8)), 3, cv2.INPAINT_TELEA)
+
+
+def on_another_day(rgb: np.ndarray, shift: tuple[float, float], seed: int = 0) -> np.ndarray:
+    """The image moved by `shift` pixels, in duller and warmer light, blurred, noisy and compressed."""
+    matrix = np.array([[1, 0, shift[0]], [0, 1, shift[1]]], float)
+    moved = cv2.warpAffine(
+        rgb, matrix, rgb.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+    )
+    light = (cv2.GaussianBlur(moved, (0, 0), 0.5) / np.float32(255)) ** 1.25 * np.float32(
+        [220, 205, 185]
+    ) + 15
+    light += 2 * np.random.default_rng(seed).standard_normal(light.shape, np.float32)
+    return cv2.imdecode(
+        cv2.imencode(".jpg", light.clip(0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 85])[1],
+        cv2.IMREAD_COLOR,
+    )

@@ -11,6 +11,7 @@ from skysift.version import VERSION
 
 if TYPE_CHECKING:
     from skysift.api.calibration import calibrate
+    from skysift.api.comparison import compare
     from skysift.api.datasets import convert, info, merge, split
     from skysift.api.detection import detect, detect_each, detect_video
     from skysift.api.evaluation import evaluate, evaluate_gate
@@ -28,6 +29,7 @@ __all__ = [
     "Scene",
     "SkysiftError",
     "calibrate",
+    "compare",
     "convert",
     "detect",
     "detect_each",
@@ -48,6 +50,7 @@ __all__ = [
 
 _HOMES = {
     "api.calibration": ("calibrate",),
+    "api.comparison": ("compare",),
     "api.datasets": ("convert", "info", "merge", "split"),
     "api.detection": ("detect", "detect_each", "detect_video"),
     "api.evaluation": ("evaluate", "evaluate_gate"),

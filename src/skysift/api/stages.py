@@ -2,12 +2,14 @@
 
 from skysift.api.settings import Settings
 from skysift.objects.areas import count_in_areas
+from skysift.objects.merging.stage import merge_sightings
 from skysift.objects.numbering import number_objects
 from skysift.stream.parts import Stage
 
 
 def for_images(settings: Settings) -> list[Stage]:
     return [
+        merge_sightings,
         count_in_areas,
         number_objects,
     ]

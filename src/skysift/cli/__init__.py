@@ -10,6 +10,7 @@ import typer
 
 from skysift.cli import (
     calibrate,
+    compare,
     convert,
     demo,
     detect,
@@ -32,6 +33,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(detect.detect)
+app.command()(compare.compare)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(calibrate.calibrate)

@@ -107,7 +107,8 @@ def _degrees(tags: dict[Any, Any], standard: str, *decimal: str) -> float | None
     with suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
         parts, side = tags[standard], str(tags.get(f"{standard}Ref"))
         if isinstance(parts, str):  # XMP's form, such as 46,50.556N.
-            parts, side = parts.rstrip("NSEW").split(","), parts[-1:]
+            side = parts[-1:]
+        parts = parts.rstrip("NSEW").split(",") if isinstance(parts, str) else parts
         value = sum(float(part) / 60**place for place, part in enumerate(parts))
         if math.isfinite(value):
             return -abs(value) if side.upper().startswith(("S", "W")) else value

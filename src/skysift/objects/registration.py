@@ -15,7 +15,7 @@ class Features(NamedTuple):
     points: np.ndarray
     """(N, 2) x and y, where (0, 0) is the picture's top-left corner."""
     descriptors: np.ndarray
-    """(N, 128) uint8."""
+    """(N, 128) uint8 RootSIFT: the square roots of SIFT's histograms, which match more surely."""
 
 
 def features(grey: np.ndarray, most: int = 1000, mask: np.ndarray | None = None) -> Features:
@@ -24,19 +24,21 @@ def features(grey: np.ndarray, most: int = 1000, mask: np.ndarray | None = None)
     keys, descriptors = sift.detectAndCompute(grey, None if mask is None else mask.astype(np.uint8))
     if not keys:
         return Features(np.zeros((0, 2), np.float32), np.zeros((0, 128), np.uint8))
-    return Features(np.asarray(cv2.KeyPoint.convert(keys)) + 0.5, descriptors)
+    roots = np.sqrt(descriptors / np.maximum(descriptors.sum(1, keepdims=True), 1))
+    return Features(np.asarray(cv2.KeyPoint.convert(keys)) + 0.5, (512 * roots).clip(0, 255).astype(np.uint8))
 
 
 def candidates(a: Features, b: Features) -> tuple[np.ndarray, np.ndarray]:
     """Indices into `a` and `b` of the features that look like each other and like no other."""
     if min(len(a.points), len(b.points)) < 2:
         return np.zeros(0, int), np.zeros(0, int)
-    likeness, rows = _unit(a.descriptors) @ _unit(b.descriptors).T, np.arange(len(a.points))
-    best = likeness.argmax(1)
-    first = likeness[rows, best]
-    mutual = first >= likeness.max(0)[best]
-    likeness[rows, best] = -1
-    rows = rows[mutual & (1 - first < _RATIO**2 * (1 - likeness.max(1)))]
+    # A matrix product would wake BLAS's threads, which then spin on the cores that the scan needs.
+    distances, nearest = cv2.batchDistance(
+        a.descriptors, b.descriptors, cv2.CV_32S, normType=cv2.NORM_L1, K=2
+    )
+    best, order = nearest[:, 0], np.argsort(distances[:, 0], kind="stable")
+    rows = order[np.unique(best[order], return_index=True)[1]]
+    rows = rows[distances[rows, 0] < _RATIO * distances[rows, 1]]
     # SIFT repeats a point for each of its main directions.
     rows = rows[np.unique(a.points[rows], axis=0, return_index=True)[1]]
     return rows, best[rows]
@@ -57,9 +59,3 @@ def match(a: Features, b: Features, tolerance: float = 3.0) -> tuple[np.ndarray,
         return None
     kept = fits.ravel() > 0
     return a.points[i[kept]].astype(np.float64), b.points[j[kept]].astype(np.float64)
-
-
-def _unit(descriptors: np.ndarray) -> np.ndarray:
-    """RootSIFT: vectors of length 1, whose dot product is the Hellinger kernel."""
-    values = descriptors.astype(np.float32)
-    return np.sqrt(values / np.maximum(values.sum(1, keepdims=True), 1))

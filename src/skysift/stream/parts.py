@@ -97,6 +97,9 @@ class Run:
     """Gives each object its number."""
     rescan: Callable[[np.ndarray, Detections, float], Detections] | None = None
     """Looks closely at some RGB pixels: ungated, at the zoom of an earlier scan, down to a given score."""
+    observers: list[Callable[[Raster], None]] = field(default_factory=list)
+    """Each is called with every picture once it has been scanned, on the scan's thread. A stage that needs
+    pixels thus gets them while they are still decoded."""
     tally: Tally = field(default_factory=Tally)
 
     def rows(self, result: Result) -> Detections:

@@ -140,6 +140,8 @@ class Scanning:
             progress = self.progress if self.progress and not together else lambda *_: None
             keep = turn.before.result if turn.before else None
             found = self.scanner.scan(raster, area, progress, source.reading.bands, keep, executor)
+            for observe in self.run.observers:
+                observe(raster)
         return replace(found, provenance=self.run.provenance, open_image=source.reopener())
 
 

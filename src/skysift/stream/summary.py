@@ -86,14 +86,17 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
             )
     where = inputs[0]["name"] if len(inputs) == 1 else plural(len(inputs), noun)
     where = f"{plural(frames, 'frame')} of {where}" if frames else where
-    if dates := summary.get("by_date"):  # Counts of different dates are never summed.
+    if "changes" in summary:
+        yield from _changes(summary)
+    elif dates := summary.get("by_date"):  # Counts of different dates are never summed.
         for date in dates:
             yield from _counts(date, f"{date['name']} ({plural(len(date['images']), noun)})")
     elif summary["sightings"] > summary["objects"]:
         yield from _counts(summary, f"{where}, from {plural(summary['sightings'], 'sighting')}")
     else:
         yield from _counts(summary, where)
-    yield from _areas(summary["areas"], summary.get("covered", {}))
+    if "changes" not in summary:
+        yield from _areas(summary["areas"], summary.get("covered", {}))
     if dropped := summary["dropped"]:
         yield f"Left out {plural(dropped, 'detection')} of a size that the class never has"
     yield from summary["notes"]
@@ -108,6 +111,26 @@ def _counts(found: Mapping[str, Any], where: str) -> Iterator[str]:
     width = max(map(len, found["counts"]), default=0)
     for name, count in found["counts"].items():
         yield f"  {name:<{width}} {count:>9,}"
+
+
+def _changes(summary: Mapping[str, Any]) -> Iterator[str]:
+    """A comparison's table of classes, and those of the areas in which most has changed."""
+    dates = (
+        names[0] if len(names) == 1 else plural(len(names), "image") for names in summary["dates"].values()
+    )
+    areas = summary.get("area_changes", {})
+    names = sorted(areas, key=lambda name: -sum(row["arrived"] + row["left"] for row in areas[name].values()))
+    tables = {f"Compared {' with '.join(dates)}": summary["changes"]}
+    tables |= {f"In {name}": areas[name] for name in names[:MOST_AREAS]}
+    width = max(map(len, summary["changes"]), default=0)
+    for title, table in tables.items():
+        yield title if table else f"{title}: nothing on either date"
+        for k, (name, row) in enumerate(table.items()):
+            if k == 0:
+                yield " " * (width + 2) + "".join(f"{key:>9}" for key in row)
+            yield f"  {name:<{width}}" + "".join(f"{count:>9,}" for count in row.values())
+    if rest := names[MOST_AREAS:]:
+        yield f"--stats or a .gpkg output lists {plural(len(rest), 'more area')}"
 
 
 def _areas(areas: Mapping[str, Mapping[str, int]], covered: Mapping[str, float]) -> Iterator[str]:

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import shapely
 
-from skysift.objects.mosaic import Mosaic
-from skysift.objects.patches import Patch, detail
+from skysift.objects.ground.mosaic import Mosaic
+from skysift.objects.ground.patches import Patch, detail
 
 SIDE = 256
 """Of the patches that are compared, in pixels. A shift of up to about a third of it is found."""
@@ -44,7 +44,7 @@ class Misregistration:
 def _measured(
     before: Mosaic, after: Mosaic, shared: shapely.Geometry, places: np.ndarray, pixel: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The middles of patches, and their shifts. Patches do not overlap, so two that agree are two witnesses."""
+    """The middles of patches, and their shifts. Patches do not overlap, so each is its own witness."""
     low, high = np.reshape(shared.bounds, (2, 2))
     spare = np.random.default_rng(0).uniform(low, high, (50 * _SPARE, 2))
     spare = spare[shapely.contains_xy(shared, *spare.T)][:_SPARE]

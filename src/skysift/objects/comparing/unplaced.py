@@ -8,7 +8,7 @@ import numpy as np
 
 from skysift.geo.scene import Scene
 from skysift.geometry import iou
-from skysift.objects.patches import Patches
+from skysift.objects.ground.patches import Patches
 from skysift.objects.registration import Features, features, match
 from skysift.stream.parts import Result
 
@@ -38,7 +38,7 @@ def _projected(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 def on_one_sheet(before: Sequence[Result], after: Sequence[Result], patches: Patches) -> list[Scene]:
     """The scenes of both dates, placed by their pixels alone. One that matches none has no placement.
 
-    Each earlier picture is tried against the later one of its own file name, or else against all that are left.
+    Each earlier picture is tried against the later one of the same name, or else against all that are left.
     """
     overviews = [_overview(result, patches) for result in (*before, *after)]
     scenes = [replace(result.found.scene, placement=None) for result in (*before, *after)]

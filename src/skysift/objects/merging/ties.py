@@ -1,28 +1,26 @@
 """Tie points: the same spots of ground in neighbouring photos of a flight."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from skysift.geo.camera import Camera
+from skysift.geo import georef
 from skysift.geo.scene import Scene
-from skysift.objects.ground import Plane
+from skysift.imagery import Raster
+from skysift.objects.ground.plane import Plane
+from skysift.objects.merging.overlaps import Sets
 from skysift.objects.registration import Features, features, match
-from skysift.stream.parts import Picture
+from skysift.stream.parts import Picture, Result
 
-PIXELS = 200_000
-"""Photos are reduced to this many for matching."""
+PIXELS, FEATURES = 100_000, 700
+"""Photos are reduced to this many pixels for matching, and give this many features."""
+CLOSER = 5
+"""Photos that stay untied are tried again with this many times as much of both."""
 POINTS = 20
 """Kept for each pair of photos."""
 _SECTORS, _CANDIDATES = 8, 64
-_REDUCED = {
-    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
-    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
-    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
-}
 
 
 class Tie(NamedTuple):
@@ -35,26 +33,44 @@ class Tie(NamedTuple):
 class Ties:
     """Matches each photo with its neighbours as it comes, and forgets its features after the last of them."""
 
-    def __init__(self, scenes: Mapping[int, Scene], plane: Plane) -> None:
-        """`scenes` are photos that have a camera, by number."""
+    def __init__(self, partners: Mapping[int, set[int]], effort: int = 1) -> None:
+        """`partners` has the photos to try each one against, by number."""
         self.found: list[Tie] = []
-        self._waiting = _partners(scenes, plane)
+        self._partners, self._effort = partners, effort
+        self._waiting = {number: set(others) for number, others in partners.items()}
         self._features: dict[int, Features] = {}
 
-    def add(self, number: int, picture: Picture) -> None:
+    def add(self, number: int, picture: Picture, own: Features | None = None) -> None:
+        """`own` are the photo's features, if they have been found already."""
         if not self._waiting.get(number):
             return
-        own, camera = _features(picture), picture.scene.placement
-        assert isinstance(camera, Camera)
-        placed = np.isfinite(camera.to_ground(own.points)[:, 0])
-        self._features[number] = own = Features(own.points[placed], own.descriptors[placed])
+        if own is None:
+            with picture.open() as raster:
+                own = photo_features(raster, self._effort)
+        self._features[number], tolerance = own, 3 * reduction((picture.scene.width, picture.scene.height))
         for other in sorted(self._waiting[number] & self._features.keys()):
-            if points := match(self._features[other], own, 3 * reduction(camera.size)):
+            if points := match(self._features[other], own, tolerance):
                 self.found.append(Tie(other, number, np.stack(points)[:, _spread(points[0])]))
             for one, partner in ((number, other), (other, number)):
                 self._waiting[one].discard(partner)
                 if not self._waiting[one]:
                     del self._features[one]
+
+    def completed(self, results: Mapping[int, Result]) -> list[Tie]:
+        """The ties, after a closer look at neighbours that are not yet joined and have objects to match."""
+        joined = Sets(max(self._partners) + 1, (tie[:2] for tie in self.found))
+
+        def worth_trying(a: int, b: int) -> bool:
+            return joined.root(a) != joined.root(b) and all(
+                k in results and len(results[k].found) for k in (a, b)
+            )
+
+        again = Ties(
+            {a: {b for b in others if worth_trying(a, b)} for a, others in self._partners.items()}, CLOSER
+        )
+        for number, result in results.items():
+            again.add(number, result.picture)
+        return self.found + again.found
 
 
 def reduction(size: tuple[int, int]) -> float:
@@ -62,23 +78,16 @@ def reduction(size: tuple[int, int]) -> float:
     return max((size[0] * size[1] / PIXELS) ** 0.5, 1)
 
 
-def _features(picture: Picture) -> Features:
-    """In the photo's own pixels."""
-    scene, grey = picture.scene, None
-    size = np.array([scene.width, scene.height])
-    factor = reduction((scene.width, scene.height))
-    if isinstance(scene.path, Path) and scene.path.suffix.lower() in (".jpg", ".jpeg"):
-        # A JPEG decodes several times as fast when it is grey and reduced. OpenCV stands it upright.
-        mode = next((mode for step, mode in _REDUCED.items() if step <= factor), cv2.IMREAD_GRAYSCALE)
-        grey = cv2.imdecode(np.fromfile(scene.path, np.uint8), mode)
-    if grey is None:
-        with picture.open() as raster:
-            grey = cv2.cvtColor(
-                raster.read(0, 0, scene.width, scene.height, int(factor)).rgb, cv2.COLOR_RGB2GRAY
-            )
-    small = np.maximum(np.round(size / factor).astype(int), 1)
-    found = features(cv2.resize(grey, small.tolist(), interpolation=cv2.INTER_AREA))
-    return found._replace(points=found.points * (size / small).astype(np.float32))
+def photo_features(raster: Raster, effort: int = 1) -> Features:
+    """Those of a photo that lie on ground which can be placed, in its own pixels."""
+    scene = raster.scene
+    shrink = max(reduction((scene.width, scene.height)) / effort**0.5, 1)
+    with raster.resampled(1 / shrink) as small:
+        rgb = small.read(0, 0, small.width, small.height).rgb
+    found = features(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), FEATURES * effort)
+    points = found.points * np.divide((scene.width, scene.height), rgb.shape[1::-1], dtype=np.float32)
+    placed = np.isfinite(georef.to_map(scene, points)[:, 0])
+    return Features(points[placed], found.descriptors[placed])
 
 
 def _spread(points: np.ndarray) -> np.ndarray:
@@ -88,7 +97,7 @@ def _spread(points: np.ndarray) -> np.ndarray:
     ]
 
 
-def _partners(scenes: Mapping[int, Scene], plane: Plane) -> dict[int, set[int]]:
+def neighbours(scenes: Mapping[int, Scene], plane: Plane) -> dict[int, set[int]]:
     """For each photo, the next one, and in each direction the one whose middle is nearest to its own.
 
     Directions matter because the nearest photos of all are often in one strip, and tie it to no other.

@@ -11,9 +11,11 @@ import numpy as np
 import shapely
 
 from skysift.geo.scene import Scene
-from skysift.objects.ground import Plane, Sets
-from skysift.objects.patches import Patches, likeness
-from skysift.objects.sightings import EDGE, Sightings, link, sightings_of
+from skysift.objects.ground.matching import link
+from skysift.objects.ground.patches import Patches, likeness
+from skysift.objects.ground.plane import Plane
+from skysift.objects.ground.sightings import EDGE, Sightings, sightings_of
+from skysift.objects.merging.overlaps import Sets
 from skysift.stream.parts import Result
 
 BETWEEN_FLIGHTS = timedelta(hours=1)
@@ -28,8 +30,10 @@ _SPOTS, _SIDE, _SURE = 4, 48, 0.75
 class Split(NamedTuple):
     surveys: list[list[int]]
     """Pictures that show the ground at one time."""
-    by_ground: bool = False
+    by_ground: bool
     """Whether any were parted because their shared ground differs."""
+    grounds: str | None
+    """Why the others were put together, if any were."""
 
 
 def visits(scenes: Sequence[Scene], pause: timedelta) -> list[int | None]:
@@ -64,7 +68,7 @@ def split_images(results: Sequence[Result], outlines: np.ndarray, plane: Plane, 
     pairs = np.unique(np.sort(np.c_[first, second][first != second]), axis=0)
     shared = shapely.intersection(*outlines[pairs.T])
     shared = shapely.buffer(shared, -EDGE * pixels[pairs].max(1), quad_segs=1)
-    sets, by_ground, unsure = Sets(len(scenes)), False, []
+    sets, by_ground, grounds, unsure = Sets(len(scenes)), False, None, []
     foes: dict[int, set[int]] = {k: set() for k in range(len(scenes))}
 
     def open_question(a: int, b: int) -> bool:
@@ -90,6 +94,7 @@ def split_images(results: Sequence[Result], outlines: np.ndarray, plane: Plane, 
             same = _same_picture(coarse, fine, tables, shared[k], plane, patches)
         if same:
             join(a, b)
+            grounds = "the ground that they share looks the same"
         elif same is None:
             unsure.append((a, b))
         else:
@@ -102,7 +107,9 @@ def split_images(results: Sequence[Result], outlines: np.ndarray, plane: Plane, 
     for a, b in unsure:
         if open_question(a, b):
             join(a, b)
-    return Split(sets.groups(), by_ground)
+            timed = scenes[a].taken and scenes[b].taken
+            grounds = grounds or ("their times agree" if timed else "nothing tells them apart")
+    return Split(sets.groups(), by_ground, grounds)
 
 
 def _same_picture(
@@ -150,9 +157,8 @@ def lay_out(
     owner = np.zeros(len(scenes), int)
     for number, members in enumerate(surveys):
         owner[list(members)] = number
-    inner = shapely.buffer(
-        outlines, -shapely.length(outlines) / 1000, quad_segs=1
-    )  # Abutting is not sharing.
+    # Shrunk, since to abut is not to share ground.
+    inner = shapely.buffer(outlines, -shapely.length(outlines) / 1000, quad_segs=1)
     first, second = owner[shapely.STRtree(inner).query(inner, "intersects")]
     clashes = set(zip(first[first != second].tolist(), second[first != second].tolist(), strict=True))
     if not clashes:

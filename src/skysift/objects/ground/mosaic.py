@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 
 from skysift.geometry import hulls
-from skysift.objects.ground import Plane
-from skysift.objects.patches import Patch, Patches, pieced
+from skysift.objects.ground.patches import Patch, Patches, pieced
+from skysift.objects.ground.plane import Plane
 from skysift.stream.parts import Result
 
 CONTEXT = 48

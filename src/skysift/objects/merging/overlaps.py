@@ -1,4 +1,4 @@
-"""Which scenes may share ground, and a flat map in metres to compare them on."""
+"""Which scenes may share ground, from their placements alone."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,41 +7,8 @@ import shapely
 
 from skysift.geo import georef
 from skysift.geo.camera import Camera, metres_per_degree
-from skysift.geo.footprint import footprint
 from skysift.geo.scene import Scene
-
-_TOUCH = 3
-"""Pixels between two scenes that still abut."""
-
-
-class Plane:
-    """Metres east and north around a scene. Shapes keep their angles on it, however far they are."""
-
-    def __init__(self, scene: Scene) -> None:
-        self.crs, self.on_earth = str(scene.crs), georef.on_earth(scene)
-        if self.on_earth:
-            lon, lat = np.nanmean(_lonlat(scene), 0)
-            self.crs = f"+proj=stere +lon_0={lon:.2f} +lat_0={lat:.2f} +datum=WGS84"
-
-    def points(self, scene: Scene, pixels: np.ndarray) -> np.ndarray:
-        """NaN where a pixel has no place."""
-        points = georef.reproject(georef.to_map(scene, pixels), scene.crs, self.crs)
-        return np.where(np.isfinite(points), points, np.nan)
-
-    def pixels(self, scene: Scene, points: np.ndarray) -> np.ndarray:
-        return georef.to_pixels(scene, points, self.crs)
-
-    def between(self, source: Scene, target: Scene, origin: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """Points in a window of `source`, whose corner is at `origin`, as pixels of `target`."""
-        return self.pixels(target, self.points(source, points + origin))
-
-    def outline(self, scene: Scene) -> shapely.Geometry:
-        return footprint(scene, self.crs)
-
-    def pixel_size(self, scene: Scene) -> float:
-        """The side of a map-projected scene's middle pixel."""
-        first, *others = self.points(scene, np.array([scene.width, scene.height]) / 2 + np.eye(3)[:, 1:])
-        return float(abs(np.linalg.det(others - first)) ** 0.5)
+from skysift.objects.ground.sightings import EDGE
 
 
 class Sets:
@@ -71,7 +38,7 @@ class Sets:
         return list(members.values())
 
 
-def clusters(scenes: Sequence[Scene]) -> list[list[int]]:
+def overlapping(scenes: Sequence[Scene]) -> list[list[int]]:
     """Groups of two or more scenes. No scene overlaps or abuts one outside its group."""
     placed = [k for k, scene in enumerate(scenes) if scene.placement is not None and scene.frame is None]
     if len(placed) < 2:
@@ -92,7 +59,7 @@ def clusters(scenes: Sequence[Scene]) -> list[list[int]]:
 
 def _grid(scene: Scene) -> np.ndarray:
     x, y = np.meshgrid(
-        *(np.linspace(-_TOUCH, side + _TOUCH, 9) for side in (scene.width, scene.height)), indexing="ij"
+        *(np.linspace(-EDGE, side + EDGE, 9) for side in (scene.width, scene.height)), indexing="ij"
     )
     return np.stack([x, y], -1).reshape(-1, 2)
 

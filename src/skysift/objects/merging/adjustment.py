@@ -18,8 +18,8 @@ from scipy.spatial.transform import Rotation
 
 from skysift.geo import georef
 from skysift.geo.camera import Camera, attitude
-from skysift.objects.ground import Plane
-from skysift.objects.ties import Tie, reduction
+from skysift.objects.ground.plane import Plane
+from skysift.objects.merging.ties import Tie, reduction
 
 RELIEF = 1.5
 """Metres by which a tie point is expected to lie above or below the ground's plane."""

@@ -9,18 +9,18 @@ import shapely
 
 from skysift.detections import Detections
 from skysift.geometry import from_corners, from_headed_corners, to_corners
-from skysift.objects.mosaic import CONTEXT, Mosaic, windows_around
-from skysift.objects.patches import pieced
-from skysift.objects.sightings import EDGE, at_edge, grown
+from skysift.objects.ground.mosaic import CONTEXT, Mosaic, windows_around
+from skysift.objects.ground.patches import pieced
+from skysift.objects.ground.sightings import EDGE, at_edge, grown
 
 _LARGEST = 4096
 
-Rescan = Callable[[np.ndarray, Detections], Detections]
-"""The objects in RGB pixels, seen as closely as an earlier scan saw its picture."""
+Rescan = Callable[[np.ndarray, Detections, float], Detections]
+"""As `Run.rescan`."""
 
 
 def whole_objects(
-    mosaic: Mosaic, host: int, parts: np.ndarray, rescan: Rescan
+    mosaic: Mosaic, host: int, parts: np.ndarray, rescan: Rescan, floor: float
 ) -> Iterator[tuple[shapely.Geometry, list[tuple[int, Detections]]]]:
     """Look around (N, 5) boxes on the plane, which are what the image numbered `host` shows of some objects.
 
@@ -32,7 +32,7 @@ def whole_objects(
     for window, rows in windows_around(from_corners(corners)):
         while True:  # Until the objects that the parts belong to fit in it.
             origin, size, pieces = window[:2], window[2:] - window[:2], mosaic.pieces(host, window)
-            seen = rescan(pieced(list(pieces.values())).rgb, found)
+            seen = rescan(pieced(list(pieces.values())).rgb, found, floor)
             holding = _hold(shapely.polygons(seen.corners + origin), shapely.polygons(corners[rows]))
             cut = at_edge(seen.corners, size[0], size[1])
             if not (cut & holding).any() or 2 * size.max() > _LARGEST:

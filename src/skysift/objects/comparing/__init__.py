@@ -1,0 +1,1 @@
+"""What stayed, arrived and left between two dates. It starts in `stage`."""

@@ -1,0 +1,150 @@
+"""Finding each object of one date on the other: by its box, by its pixels, or by a fainter box."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from skysift.geo.scene import Scene
+from skysift.geometry import from_corners, to_corners
+from skysift.objects.comparing.misregistration import SIDE, Misregistration
+from skysift.objects.ground.matching import pair_off
+from skysift.objects.ground.mosaic import Mosaic, windows_around
+from skysift.objects.ground.patches import Patches, likeness, pieced
+from skysift.objects.ground.plane import Plane
+from skysift.objects.ground.sightings import EDGE, Sightings, by_scene, sightings_of
+from skysift.stream.parts import Result, Run
+
+FAINT = 0.4
+"""A box on the other date keeps an object from being a change if it has this share of the lowest score that
+is reported."""
+UNCHANGED = 0.5
+"""So does this `likeness` of the pixels in its box."""
+SHOWN = 0.75
+"""The share of an object's box that the other date must show, or it is unseen."""
+_AROUND = 12
+_FINEST = 0.2
+"""Metres. Finer images are aligned at this resolution, so that a patch spans any likely misregistration."""
+
+
+class Date:
+    """One date's objects that have a place, and what the other date shows of each."""
+
+    def __init__(
+        self, results: list[Result], scenes: Sequence[Scene], plane: Plane, patches: Patches
+    ) -> None:
+        """`scenes` are the results' own, placed as the comparison needs."""
+        self.results, outlines, tables = results, np.full(len(results), shapely.Polygon()), []
+        placed = [
+            each._replace(found=replace(each.found, scene=scene))
+            for each, scene in zip(results, scenes, strict=True)
+        ]
+        for k, result in enumerate(placed):
+            if result.found.scene.placement is not None:
+                outlines[k], table = plane.outline(result.found.scene), sightings_of(result.found, k, plane)
+                tables.append(table[np.asarray(result.best)[table.row]])
+        self.mosaic, self.objects = Mosaic(placed, outlines, plane, patches), Sightings.join(tables)
+        self.there = self.objects.boxes.copy()
+        """(N, 5) each box on the plane, where the other date would place it."""
+        self.other = np.full(len(self.objects), -1)
+        """(N,) the other date's picture that shows the spot best, or -1."""
+        self.partner = np.full(len(self.objects), -1)
+        """(N,) the same object among the other date's, or -1."""
+        self.change = np.full(len(self.objects), "unseen", "U7")
+
+    def column(self, name: str) -> np.ndarray:
+        """(N,) the objects' values in a column of whole numbers."""
+        values = np.zeros(len(self.objects), int)
+        for k, rows in by_scene(self.objects.scene, self.objects.scene >= 0):
+            values[rows] = self.results[k].found.columns[name][self.objects.row[rows]]
+        return values
+
+
+def settle(before: Date, after: Date, run: Run) -> None:
+    """Fill in what each date shows of the other's objects."""
+    _align(before, after, run)
+    _pair(before, after)
+    _look_closely(before, after, "left", run)
+    _look_closely(after, before, "arrived", run)
+
+
+def _align(before: Date, after: Date, run: Run) -> None:
+    """Move each date's boxes to where the other date would place them."""
+    both = Sightings.join([before.objects, after.objects])
+    if not len(both):
+        return
+    pixel = max(float(np.median(date.objects.pixel)) for date in (before, after) if len(date.objects))
+    if metres := before.mosaic.plane.on_earth:
+        span = np.ptp(shapely.total_bounds(after.mosaic.outlines).reshape(2, 2), axis=0).max()
+        pixel = max(pixel, min(_FINEST, span / (2 * SIDE)))
+    field = Misregistration(before.mosaic, after.mosaic, both.boxes[:, :2], pixel)
+    for date, other, sign in ((before, after, 1), (after, before, -1)):
+        date.there[:, :2] += sign * field.at(date.there[:, :2])
+        date.other = other.mosaic.hosts(date.there[:, :2])
+    if metres and field.usual is None:
+        run.notes.append("The dates' pixels could not be aligned, so their georeferencing is taken as exact.")
+    elif metres:
+        run.notes.append(f"The dates lay {field.usual:.1f} m apart, which was taken out.")
+
+
+def _pair(before: Date, after: Date) -> None:
+    """Boxes of two classes are of one object only if their pixels are alike."""
+    i, j = _same_objects(replace(before.objects, boxes=before.there), after.objects)
+    same = before.objects.labels[i] == after.objects.labels[j]
+    same[~same] = [before.other[row] >= 0 and _likeness(before, after, row) >= UNCHANGED for row in i[~same]]
+    i, j = i[same], j[same]
+    before.partner[i], after.partner[j] = j, i
+    before.change[i] = after.change[j] = "stayed"
+    before.other[i], after.other[j] = after.objects.scene[j], before.objects.scene[i]
+
+
+def _same_objects(a: Sightings, b: Sightings) -> tuple[np.ndarray, np.ndarray]:
+    i, j = shapely.STRtree(b.shapes(EDGE)).query(a.shapes(EDGE))
+    i, j = pair_off(Sightings.join([a, b]), i, j + len(a))
+    return i, j - len(a)
+
+
+def _look_closely(own: Date, other: Date, change: str, run: Run) -> None:
+    """Settle the objects that the other date's scan did not find: by their pixels, or by a fainter box."""
+    plane = own.mosaic.plane
+    for host, rows in by_scene(own.other, (own.other >= 0) & (own.partner < 0)):
+        alike = np.array([_likeness(own, other, row) for row in rows])
+        own.other[rows[np.isnan(alike)]] = -1
+        own.change[rows[alike >= UNCHANGED]] = "stayed"
+        own.change[rows := rows[alike < UNCHANGED]] = change
+        if not (len(rows) and run.rescan and run.provenance):
+            continue
+        scene, floor = other.mosaic.results[host].found.scene, max(FAINT * run.provenance.min_score, 0.01)
+        for window, inside in windows_around(from_corners(plane.pixels(scene, to_corners(own.there[rows])))):
+            rgb = pieced(list(other.mosaic.pieces(host, window).values())).rgb
+            found = run.rescan(rgb, other.results[host].found, floor)
+            faint = sightings_of(replace(found, scene=scene, sheared=found.corners + window[:2]), host, plane)
+            sought = replace(own.objects[rows[inside]], boxes=own.there[rows[inside]])
+            for label in np.unique(sought.labels):
+                same = sought.labels == label
+                own.change[
+                    rows[inside][same][_same_objects(sought[same], faint[faint.labels == label])[0]]
+                ] = "stayed"
+
+
+def _likeness(own: Date, other: Date, row: int) -> float:
+    """Of an object's box on the two dates; NaN if the other date does not show enough of it."""
+    plane, host = own.mosaic.plane, int(own.other[row])
+    scene = other.mosaic.results[host].found.scene
+    quad = plane.pixels(scene, to_corners(own.there[row]))
+    if not np.isfinite(quad).all():
+        return np.nan
+    low, high = quad.min(0).astype(int) - _AROUND, quad.max(0).astype(int) + _AROUND
+    there = pieced(list(other.mosaic.pieces(host, np.r_[low, high]).values()))
+    if there.shows(quad - low) < SHOWN:
+        return np.nan
+    result, back = own.mosaic.results[own.objects.scene[row]], own.objects.boxes[row, :2] - own.there[row, :2]
+
+    def to_own(points: np.ndarray) -> np.ndarray:
+        return plane.pixels(result.found.scene, plane.points(scene, points + low) + back)
+
+    height, width = there.valid.shape
+    value = likeness(there, own.mosaic.patches.warped(result.picture, width, height, to_own), quad - low)
+    # A box of some size with no detail on either date shows no change. A tiny one shows nothing either way.
+    return float(shapely.Polygon(quad).area > 200) if value is None else value

@@ -1,0 +1,1 @@
+"""Pictures and their boxes on common ground, for merging and for comparing."""
