@@ -67,3 +67,18 @@ def vrt(tmp_path):
         return tmp_path / name
 
     return save
+
+
+@pytest.fixture(scope="session")
+def end_early():
+    """Puts an end marker early in the second JPEG tile of a TIFF."""
+
+    def spoil(path):
+        with rasterio.open(path) as file:
+            start, size = (int(file.get_tag_item(f"BLOCK_{k}_1_0", "TIFF", 1)) for k in ("OFFSET", "SIZE"))
+        with path.open("r+b") as file:
+            file.seek(start + size // 4)
+            file.write(b"\xff\xd9")
+        return path
+
+    return spoil

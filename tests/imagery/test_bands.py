@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from rasterio.enums import ColorInterp
@@ -62,6 +64,57 @@ def test_infrared_marked_as_alpha_hides_nothing(ground, write, whole):
     infrared = ground(seed=1)[..., 0]
     infrared[:200] = 0
     assert np.array_equal(whole(write(np.dstack([ground(), infrared]))).rgb, ground())
+
+
+@pytest.mark.parametrize("land", [np.s_[:, 1100:], np.s_[:40, :40]], ids=["coast", "islet"])
+@pytest.mark.parametrize("levels", [1, 200])
+def test_infrared_that_is_0_over_water_hides_nothing(land, levels, ground, write, whole):
+    rgb, infrared = ground(1200, 1000), np.zeros((1000, 1200), np.uint8)
+    infrared[land] = 50 + rgb[land][..., 0] % levels
+    pixels = whole(write(np.dstack([rgb, infrared])))
+    assert pixels.valid is None and np.array_equal(pixels.rgb, rgb)
+
+
+@pytest.mark.parametrize(
+    ("descriptions", "order"),
+    [
+        ("B2,B3,B4", [2, 1, 0]),
+        ("B02,B03,B04,B08", [2, 1, 0]),
+        ("SR_B4,SR_B3,SR_B2", [0, 1, 2]),
+        ("B1,B2,B3,B4", [0, 1, 2]),
+        ("B3,B2,B1,B4", [0, 1, 2]),
+        ("Band 1,Band 2,Band 3", [0, 1, 2]),
+        ("NIR,Red,Green", [1, 2, 2]),
+        ("Near infra-red,R,G,B", [1, 2, 3]),
+        ("Red edge,Blue (490 nm),green_560,RED", [3, 2, 1]),
+    ],
+)
+def test_descriptions_overrule_gdals_default_colours(descriptions, order, ground, write, whole):
+    names = descriptions.split(",")
+    samples = np.dstack([ground(90, 60), ground(90, 60, 1)])[..., : len(names)]
+    path = write(samples, then=lambda file: setattr(file, "descriptions", names))
+    assert np.array_equal(whole(path).rgb, samples[..., order])
+
+
+@pytest.mark.parametrize("descriptions", ["B8,B4,B3", "NIR,SWIR,Red", "B12,B8A,B4"])
+def test_false_colour_is_not_taken_for_rgb_in_silence(descriptions, ground, write):
+    path = write(ground(90, 60), then=lambda file: setattr(file, "descriptions", descriptions.split(",")))
+    with open_raster(path) as raster:
+        assert re.search("no blue band|Guessed bands", raster.notes[0])
+
+
+@pytest.mark.parametrize(("dtype", "bits"), [("uint8", 1), ("uint8", 4), ("uint8", 8), ("uint16", 16)])
+@pytest.mark.parametrize("photometric", ["minisblack", "miniswhite"])
+def test_few_bits_and_white_as_zero(dtype, bits, photometric, ground, write, whole):
+    white, grey = 2**bits - 1, ground(90, 60)[..., 0]
+    levels = np.round(grey / 255 * white)
+    stored = (white - levels if photometric == "miniswhite" else levels).astype(dtype)
+    path = write(stored, photometric=photometric, **{"nbits": bits} if bits < 8 else {})
+    assert abs(whole(path).rgb[..., 0] - levels * 255 / white).max() <= 1
+
+
+def test_colour_of_4_bits(ground, write, whole):
+    assert np.array_equal(whole(write(ground() // 16, nbits=4)).rgb, ground() // 16 * 17)
 
 
 def test_palette(ground, write, whole):

@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+from contextlib import closing
 
 import cv2
 import numpy as np
@@ -12,7 +14,9 @@ from rasterio.vrt import WarpedVRT
 
 from skysift.errors import SkysiftError
 from skysift.geo import georef
-from skysift.imagery import bitmap, describe_raster, image_size, open_raster, read_scene
+from skysift.imagery import bitmap, describe_raster, find_images, image_size, open_raster, read_scene
+from skysift.imagery.opening import open_decoder
+from skysift.imagery.references import files_of
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::PendingDeprecationWarning")
 
@@ -28,6 +32,11 @@ LOSSLESS = {
     "vol à l'est #1?!.tif": {},
     "picture.bmp": {"driver": "BMP"},
     "picture.webp": {"driver": "WEBP", "lossless": "yes"},
+    "erdas.img": {"driver": "HFA", "compressed": "yes"},
+    "envi.img": {"driver": "ENVI"},
+    "esri.bil": {"driver": "EHdr"},
+    "a.ntf": {"driver": "NITF", "icords": "N"},
+    "what! a: day?.gpkg": {"driver": "GPKG", "tile_format": "png"},
 }
 
 
@@ -43,8 +52,10 @@ def test_lossless_forms_give_the_same_pixels_and_place(name, ground, write, capf
             assert pixels.valid is None and pixels.rgb.flags.c_contiguous
             pixels.rgb[:] = 0
         assert raster.scene.name == path.stem
-        assert raster.gsd == pytest.approx(0.5 / 0.9996)
+        assert raster.gsd == pytest.approx(0.5 / 0.9996, rel=2e-3 if "ntf" in name else 1e-6)  # Whole metres.
         assert raster.scene == read_scene(path)
+    assert find_images([path.parent]) == [(path.stem, path)]
+    assert set(files_of(path)) == before
     assert set(path.parent.iterdir()) == before
     assert capfd.readouterr().err == ""
 
@@ -90,6 +101,53 @@ def test_jpeg_modes(mode, progressive, ground, whole, tmp_path):
     assert abs(whole(tmp_path / "a.jpg").rgb - np.array(image.convert("RGB"), int)).mean() < 3
 
 
+@pytest.mark.parametrize("name", ["a.jfif", "a.avif", "a.gif", "a.ppm"])
+def test_other_pictures_match_pillow(name, ground, whole, tmp_path):
+    Image.fromarray(ground(90, 60)).save(tmp_path / name)
+    [(_, path)] = find_images([tmp_path])
+    with Image.open(path) as image:
+        assert abs(whole(path).rgb - np.array(image.convert("RGB"), int)).max() <= 1
+
+
+def test_mbtiles(ground, write, whole, tmp_path):
+    side = 2 * np.pi * 6378137 / 2**26  # A pixel at zoom 18.
+    place = {"crs": "EPSG:3857", "transform": rasterio.Affine(side, 0, 0, 0, -side, 512 * side)}
+    path = write(ground(512, 512), "a.mbtiles", driver="MBTiles", **place)
+    assert find_images([tmp_path]) == [("a", path)]
+    assert np.array_equal(whole(path).rgb, ground(512, 512))
+    assert read_scene(path).transform == pytest.approx(place["transform"][:6], abs=1e-3)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_over_pillows_limit(progressive, ground, whole, tmp_path, monkeypatch):
+    path, exif = tmp_path / "a.jpg", Image.Exif()
+    exif[274] = 6
+    Image.fromarray(ground()).save(path, exif=exif, progressive=progressive)
+    expected = whole(path).rgb
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    monkeypatch.setitem(bitmap.IN_MEMORY, "JPEG", 1000)
+    assert abs(whole(path).rgb - expected.astype(int)).mean() < 1
+    assert Image.MAX_IMAGE_PIXELS == 1000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize(
+    ("stem", "shown"), [(b"caf\xe9 & 5%", "café & 5%"), (b"n" * 251, "n" * 251)], ids=str
+)
+@pytest.mark.parametrize(("ending", "driver"), [(".tif", "GTiff"), (".png", "PNG")])
+def test_odd_file_names(stem, shown, ending, driver, ground, write, tmp_path):
+    write(ground(90, 60), f"a{ending}", driver=driver, worldfile="yes")
+    (tmp_path / f"a{ending}.aux.xml").unlink(missing_ok=True)
+    (tmp_path / "a.prj").write_text(rasterio.CRS.from_epsg(32633).to_wkt())
+    for file in sorted(tmp_path.iterdir()):
+        file.rename(file.with_stem(os.fsdecode(stem)))
+    [(name, path)] = find_images([tmp_path])
+    with open_raster(path) as raster:
+        assert np.array_equal(raster.read(0, 0, 90, 60).rgb, ground(90, 60))
+        assert name == raster.scene.name == shown and raster.gsd == pytest.approx(0.5, rel=1e-3)
+    assert set(files_of(path)) == set(tmp_path.iterdir())
+
+
 def test_a_16_bit_png_keeps_its_low_bits(ground, whole, tmp_path):
     cv2.imwrite(str(tmp_path / "a.png"), ground()[..., ::-1].astype(np.uint16) * 8)
     assert np.array_equal(whole(tmp_path / "a.png").rgb, ground())
@@ -97,7 +155,7 @@ def test_a_16_bit_png_keeps_its_low_bits(ground, whole, tmp_path):
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize(
-    ("ending", "large"), [("jpg", False), ("png", False), ("png", True), ("webp", False)]
+    ("ending", "large"), [("jpg", False), ("png", False), ("png", True), ("webp", False), ("avif", False)]
 )
 def test_exif_orientation(orientation, ending, large, ground, tmp_path, monkeypatch):
     if large:
@@ -183,6 +241,18 @@ def test_a_plain_picture_loads_no_map_library(ground, tmp_path):
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.jpg"], text=True).split()
     assert "simplejpeg" in loaded and not {"rasterio", "pyproj", "shapely"} & set(loaded)
+
+
+def test_tags_that_are_not_utf_8_do_no_harm(ground, write, whole):
+    def describe(file):
+        file.update_tags(TIFFTAG_ARTIST="Jos_", TIFFTAG_DATETIME="2024:05:01 10:00:00")
+        file.set_band_description(1, "Jos_")
+
+    path = write(ground(90, 60), then=describe)
+    path.write_bytes(path.read_bytes().replace(b"Jos_", b"Jos\xe9"))
+    assert np.array_equal(whole(path).rgb, ground(90, 60))
+    with closing(open_decoder(path)) as decoder:
+        assert decoder.header.metadata["TIFFTAG_DATETIME"] == "2024:05:01 10:00:00"
 
 
 def test_description(ground, write):

@@ -1,15 +1,13 @@
 import re
 import struct
 import zlib
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from skysift.errors import SkysiftError
-from skysift.imagery import bitmap, find_images, open_raster
+from skysift.imagery import bitmap, open_raster
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::PendingDeprecationWarning")
 
@@ -24,6 +22,7 @@ FORMS = {
     "a.jpg": {"driver": "JPEG"},
     "a.webp": {"driver": "WEBP"},
     "a.bmp": {"driver": "BMP"},
+    "a.ntf": {"driver": "NITF", "icords": "N"},
 }
 
 
@@ -100,66 +99,73 @@ def test_faulty_vrts(ground, write, vrt):
     assert "entities" in refusal(path)
 
 
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    """Serves the test's folder with range requests; gives its address and the sizes of its replies."""
-    replies = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            path = tmp_path / self.path[1:].partition("?")[0]
-            data = path.read_bytes() if path.is_file() else b""
-            asked = re.match(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
-            body = data[int(asked[1]) : int(asked[2]) + 1] if asked else data
-            self.send_response(404 if not data else 206 if asked else 200)
-            if asked:
-                self.send_header(
-                    "Content-Range", f"bytes {asked[1]}-{int(asked[1]) + len(body) - 1}/{len(data)}"
-                )
-            self.send_header("Content-Length", len(body))
-            self.end_headers()
-            replies.append(self.wfile.write(body) if self.command == "GET" else 0)
-
-        do_HEAD = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{httpd.server_port}", replies
-        httpd.shutdown()
+@pytest.mark.parametrize("count", [1, 3, 4])
+def test_a_jpeg_tile_that_ends_early(count, ground, write, whole, end_early, capfd):
+    path = write(ground()[..., [0, 1, 2, 0][:count]], tile=256, compress="jpeg")
+    whole(path)
+    end_early(path)
+    with pytest.raises(SkysiftError, match=r"scene\.tif is damaged"):
+        whole(path)
+    assert capfd.readouterr().err == ""
 
 
-def test_a_cog_by_url(ground, write, server):
-    (address, replies), rgb = server, ground(3000, 2000)
-    path = write(rgb, driver="COG", blocksize=256, compress="none")
-    [(name, url)] = find_images([f"{address}/scene.tif?token=secret"])
-    with open_raster(url) as raster:
-        assert np.array_equal(raster.read(100, 200, 900, 800).rgb, rgb[200:800, 100:900])
-        assert raster.has_overviews and raster.read(0, 0, 3000, 2000, 8).rgb.shape == (250, 375, 3)
-        assert (name, raster.scene.name, raster.scene.path) == ("scene", "scene", f"{address}/scene.tif")
-    assert sum(replies) < path.stat().st_size / 3
-    path.with_name("cut.tif").write_bytes(path.read_bytes()[:-500_000])
-    assert "cut.tif" in refusal(f"{address}/cut.tif")
-    message = refusal(f"{address}/gone.tif?token=secret")
-    assert "404" in message and "secret" not in message
+def test_a_damaged_tile_is_not_served_at_the_second_try(ground, write, end_early):
+    with open_raster(end_early(write(ground()[..., 0], tile=256, compress="jpeg"))) as raster:
+        for _ in range(2):
+            with pytest.raises(SkysiftError, match="damaged"):
+                raster.read(0, 0, 700, 500)
 
 
-def test_a_local_file_makes_no_request(ground, write, vrt, server):
-    address, replies = server
-    path, url = write(ground()), f"{address}/scene.tif"
-    for source in url, f"/vsicurl/{url}":
-        assert "not a local file" in refusal(vrt(source, tag="sourcefilename"))
-    assert "not a local file" in refusal(vrt("mosaic.vrt", name="outer.vrt"))
-    other = write(ground(), "other.tif")
-    other.with_name("other.tif.aux.xml").write_text(
-        f'<PAMDataset><Metadata domain="OVERVIEWS"><MDI key="OVERVIEW_FILE">{url}</MDI>'
-        "</Metadata></PAMDataset>"
-    )
-    for source in other, vrt(other.name):
-        assert "OVERVIEW_FILE" in refusal(source)
-    vrt(url, 350, 250, name="scene.tif.ovr")
-    assert "not a local file" in refusal(path)
-    assert replies == []
+@pytest.mark.parametrize("name", ["a.tif", "a.gif", "a.webp"])
+def test_a_file_of_two_pages(name, ground, tmp_path):
+    first, second = (Image.fromarray(ground(90, 60, seed)) for seed in range(2))
+    first.save(tmp_path / name, save_all=True, append_images=[second])
+    assert "2 pages" in refusal(tmp_path / name)
+
+
+def test_a_thumbnail_is_no_second_page(ground, tmp_path, whole):
+    image = Image.fromarray(ground())
+    image.save(tmp_path / "a.tif", save_all=True, append_images=[image.resize((160, 120))])
+    assert np.array_equal(whole(tmp_path / "a.tif").rgb, ground())
+
+
+@pytest.mark.parametrize("name", ["a.dng", "a.tif"])
+def test_a_raw_photo_is_not_read_for_its_preview(name, ground, tmp_path):
+    Image.fromarray(ground(160, 120)).save(tmp_path / name, "TIFF", tiffinfo={50706: b"\1\4\0\0"})
+    assert "raw photos must be developed" in refusal(tmp_path / name)
+
+
+def test_heic_is_known_under_any_name(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    assert "convert to JPEG" in refusal(tmp_path / "a.jpg")
+
+
+def test_a_geopackage_of_two_rasters(ground, write):
+    write(ground(90, 60), "a.gpkg", driver="GPKG", raster_table="may")
+    path = write(ground(90, 60), "a.gpkg", driver="GPKG", raster_table="june", append_subdataset="yes")
+    assert "2 rasters (june, may)" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "profile"),
+    [
+        ("a.img", {"driver": "ENVI"}),
+        ("a.bil", {"driver": "EHdr"}),
+        ("a.img", {"driver": "HFA"}),
+        ("a.img", {"driver": "HFA", "compressed": "yes"}),
+        ("a.gpkg", {"driver": "GPKG"}),
+    ],
+)
+def test_other_formats_that_are_cut_short(name, profile, ground, write):
+    path = write(ground(), name, **profile)
+    path.write_bytes(path.read_bytes()[:-9000])
+    assert re.search("truncated|malformed", refusal(path))
+
+
+def test_an_erdas_file_stays_in_its_folder(ground, write, tmp_path, whole):
+    (tmp_path / "in").mkdir()
+    path = write(ground(90, 60), "in/aaaa.img", driver="HFA", use_spill="yes")
+    assert np.array_equal(whole(path).rgb, ground(90, 60))
+    path.with_suffix(".ige").rename(tmp_path / "a.ige")
+    path.write_bytes(path.read_bytes().replace(b"aaaa.ige", b"../a.ige"))
+    assert "outside its own folder" in refusal(path)

@@ -135,7 +135,7 @@ def test_views_do_not_depend_on_the_window(fx, fy, seed):
 
 def test_a_mask_edge_does_not_darken_when_shrunk():
     rgba = np.full((64, 64, 4), 200, np.uint8)
-    rgba[:, :30, 3] = 0
+    rgba[:, :30, 3], rgba[:, 30:, 3] = 0, 255
     with open_raster(rgba) as raster:
         pixels = raster.read(0, 0, 64, 64, 4)
     assert (pixels.valid == (np.arange(16) >= 7)).all()

@@ -1,19 +1,22 @@
 """How a scene's samples become RGB: chosen once, when it is opened."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from functools import reduce
 
 import numpy as np
 
 from skysift.errors import SkysiftError
+from skysift.imagery import glare
 from skysift.imagery.decoder import COLOURS, Decoder, Header
-from skysift.imagery.pixels import pieces
+from skysift.imagery.formats import BITMAPS, TILE_DATABASES
+from skysift.imagery.sampling import PATCH, everything, patches
 from skysift.imagery.stretch import Stretch, fit_stretch
 
-PATCH = 96
 FILL_BELOW = -9998
 """Values under this are taken for undeclared nodata when the stretch is fitted."""
+
+_TRUE_ALPHA = (*BITMAPS, *TILE_DATABASES, "PIL")
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,15 @@ def choose_rendering(decoder: Decoder, asked: Sequence[int] | None) -> Rendering
         raise SkysiftError(f"{header.label} holds {header.dtype} values, which are not pixels")
     bands, notes = _bands(header, asked)
     alpha = next((k for k, role in enumerate(header.roles) if role == "alpha" and k not in bands), None)
-    if alpha is not None and header.format not in ("PNG", "WEBP", "BMP") and _holds_imagery(decoder, alpha):
+    if alpha is not None and header.format not in _TRUE_ALPHA and _holds_imagery(decoder, alpha):
         notes.append(f"Band {alpha + 1} is marked as alpha but holds imagery, so it hides nothing.")
         alpha = None
     stretch = None
     if header.dtype != np.uint8 and header.palette is None:
-        stretch = fit_stretch(_valid_sample(decoder, Rendering(bands, alpha)))
+        stretch = _fitted(decoder, Rendering(bands, alpha))
         notes.append(str(stretch))
+    elif header.bits and header.palette is None:
+        stretch = Stretch(0, 2**header.bits - 1)
     nodata, grey = header.nodata, None
     if nodata is not None and header.palette is None and 0 <= nodata <= (stretch.white if stretch else 255):
         grey = int(stretch(np.array([nodata]))[0]) if stretch else int(nodata)
@@ -92,6 +97,9 @@ def _bands(header: Header, asked: Sequence[int] | None) -> tuple[tuple[int, ...]
         return tuple(int(band) - 1 for band in asked), []
     if set(COLOURS) <= set(roles):
         return tuple(roles.index(colour) for colour in COLOURS), []
+    if {"red", "green"} <= set(roles):
+        red, green = roles.index("red"), roles.index("green")
+        return (red, green, green), [f"It has no blue band, so green (band {green + 1}) stands in for blue."]
     data = [k for k, role in enumerate(roles) if role != "alpha"] or [0]
     if len(data) == 1 or header.palette is not None:
         return (data[0],), []
@@ -103,51 +111,47 @@ def _bands(header: Header, asked: Sequence[int] | None) -> tuple[tuple[int, ...]
 
 
 def _holds_imagery(decoder: Decoder, band: int) -> bool:
-    """GDAL marks the fourth band of an 8-bit TIFF as alpha by default, even where it is near infrared."""
-    values = np.concatenate([patch.ravel() for patch, _ in _patches(decoder, [band], 3)])
-    levels, counts = np.unique(values[values > 0], return_counts=True)
-    return len(levels) >= 16 and counts[-1] < counts.sum() / 2
+    """GDAL marks the fourth band of an 8-bit TIFF as alpha by default, even where it is near infrared.
 
-
-def _valid_sample(decoder: Decoder, rendering: Rendering) -> np.ndarray:
-    """Values from patches across the scene; where those miss its imagery, from all of it."""
-    header = decoder.header
-
-    def usable(samples: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        valid = both(validity(samples, rendering, header.nodata), mask)
-        values = samples[..., : len(rendering.bands)]
-        values = values.reshape(-1, len(rendering.bands)) if valid is None else values[valid]
-        values = values.compress(reduce(np.logical_or, (values != 0).T), 0).ravel()
-        return values[_is_data(values, header.nodata) & (values > np.float64(FILL_BELOW))]
-
-    found = [usable(*patch) for patch in _patches(decoder, rendering.decoded, 10)]
-    width = header.width if header.striped else 1024
-    total = sum(map(len, found))
-    if total < PATCH**2 and max(header.width, header.height) > 10 * PATCH:
-        for window in pieces(0, 0, header.width, header.height, width, max(2**20 // width, 1)):
-            mask = decoder.mask(window) if header.masked else None
-            found.append(usable(decoder.decode(window, rendering.decoded), mask)[::17])
-            if (total := total + len(found[-1])) > 2**20:
+    True alpha is fully opaque on most of what it shows. Zeros tell nothing: infrared has them on water.
+    """
+    for search in patches(decoder, [band], 3), patches(decoder, [band], 10), everything(decoder, [band]):
+        values = np.empty(0, decoder.header.dtype)
+        for samples, _ in search:
+            if len(values := np.concatenate([values, samples[samples > 0]])) > 9 * PATCH**2:
                 break
-    return np.concatenate(found)
+        if len(values) >= PATCH**2:
+            break
+    if not len(values):
+        return False
+    top = values.max()
+    full = top == 1 or top >= min(2 ** (decoder.header.bits or 8) - 1, 255)
+    return bool(not full or np.count_nonzero(values == top) < len(values) / 2)
 
 
-def _patches(
-    decoder: Decoder, bands: Sequence[int], count: int
-) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    """Samples and masks of a grid of patches, placed by the scene's size alone so that layout has no say."""
-    header = decoder.header
-    columns = _spans(header.width, count)
-    for y0, y1 in _spans(header.height, count):
-        row = decoder.decode((0, y0, header.width, y1), bands) if header.striped else None
-        for x0, x1 in columns:
-            window = x0, y0, x1, y1
-            samples = decoder.decode(window, bands) if row is None else row[:, x0:x1]
-            yield samples, decoder.mask(window) if header.masked else None
+def _fitted(decoder: Decoder, rendering: Rendering) -> Stretch:
+    """Fitted to patches across the scene; where those miss its imagery, to all of it."""
+    header, count = decoder.header, len(rendering.bands)
+    values, cells = [], []
 
+    def take(samples: np.ndarray, mask: np.ndarray | None, step: int) -> int:
+        valid = both(validity(samples, rendering, header.nodata), mask)
+        planes = [samples[..., k] for k in range(count)]
+        valid = both(valid, reduce(np.logical_or, (plane != 0 for plane in planes)))
+        assert valid is not None
+        if valid.any():
+            found = samples[..., :count].reshape(-1, count).compress(valid.ravel(), 0).ravel()
+            values.append(found[_is_data(found, header.nodata) & (found > np.float64(FILL_BELOW))][::step])
+            with np.errstate(all="ignore"):
+                brightest = reduce(np.maximum, planes).astype(np.float32)
+                cells.append(glare.measure(np.where(valid, brightest, np.nan)))
+        return sum(map(len, values))
 
-def _spans(length: int, count: int) -> list[tuple[int, int]]:
-    if length <= count * PATCH:
-        return [(0, length)]
-    starts = (int((k + 0.5) * length / count - PATCH / 2) for k in range(count))
-    return [(start, start + PATCH) for start in starts]
+    total = max(take(*patch, 1) for patch in patches(decoder, rendering.decoded, 10))
+    if total < PATCH**2 and max(header.width, header.height) > 10 * PATCH:
+        for piece in everything(decoder, rendering.decoded):
+            if take(*piece, 17) > 2**20:
+                break
+    if not values:
+        return fit_stretch(np.empty(0))
+    return fit_stretch(np.concatenate(values), glare.glare_level(np.concatenate(cells)))

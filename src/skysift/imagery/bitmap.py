@@ -1,6 +1,8 @@
-"""PNG, JPEG, WebP and BMP files, which are decoded whole, once, and without loading GDAL where possible."""
+"""PNG, JPEG and like files, which are decoded whole, once, and without loading GDAL where possible."""
 
+import io
 import mmap
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,7 +14,18 @@ from typing import Any
 import cv2
 import numpy as np
 
-from skysift.imagery.decoder import COLOURS, Decoder, Header, check_size, cut, damaged, quiet, truncated
+from skysift.errors import SkysiftError
+from skysift.imagery.decoder import (
+    COLOURS,
+    Decoder,
+    Header,
+    check_size,
+    cut,
+    damaged,
+    quiet,
+    several_pages,
+    truncated,
+)
 from skysift.imagery.jpeg import colour_space, decode_jpeg
 from skysift.imagery.pixels import Rect
 
@@ -20,7 +33,10 @@ MAX_PIXELS = 2 * 10**9
 IN_MEMORY = {"JPEG": 64_000_000, "PNG": 25_000_000, "WEBP": 32_000_000, "BMP": 25_000_000}
 """The most pixels that are decoded in one go, such that the decoder's peak stays near 250 MB."""
 
-_PLUGINS = {"PNG": "Png", "JPEG": "Jpeg", "WEBP": "WebP", "BMP": "Bmp"}
+MAX_WHOLE_PIXELS = 2**28
+"""For the formats that can only be decoded in one go."""
+
+_PLUGINS = {"PNG": "Png", "JPEG": "Jpeg", "WEBP": "WebP", "BMP": "Bmp", "AVIF": "Avif", "GIF": "Gif"}
 _ROLES = {"L": ("gray",), "RGB": COLOURS, "RGBA": (*COLOURS, "alpha")}
 
 
@@ -28,14 +44,20 @@ class BitmapDecoder(Decoder):
     def __init__(self, path: Path, driver: str) -> None:
         self._path, self._lock = path, Lock()
         self._samples: np.ndarray | None = None
-        with quiet(), _opened(path, driver) as image:
+        with quiet(), open_bitmap(path, driver) as image:
             width, height = image.size
             check_size(str(path), width, height, MAX_PIXELS)
+            if driver not in IN_MEMORY and width * height > MAX_WHOLE_PIXELS:
+                raise SkysiftError(
+                    f"{path} is over the limit of 268 megapixels in {driver}: convert it to TIFF"
+                )
+            if getattr(image, "is_animated", False):
+                raise several_pages(str(path), image.n_frames)
             grey = image.mode in ("1", "L") and driver != "JPEG"
             self._mode = "RGBA" if image.has_transparency_data else "L" if grey else "RGB"
             self._start = image.fp.tell() if driver == "JPEG" else 0
             deep = driver == "PNG" and any(";16" in str(tile[3]) for tile in image.tile)
-            self.needs_gdal = deep or width * height > IN_MEMORY[driver]
+            self.needs_gdal = deep or width * height > IN_MEMORY.get(driver, MAX_WHOLE_PIXELS)
             """Pillow drops the low byte of 16-bit colour, and cannot decode a few rows at a time."""
             self._bmp_end = _bmp_end(image) if driver == "BMP" else 0
             header = Header(str(path), driver, width, height, np.dtype(np.uint8), _ROLES[self._mode])
@@ -50,7 +72,7 @@ class BitmapDecoder(Decoder):
                     whole = data.rfind(b"\x00\x00\x00\x00IEND") >= 0
                 case "WEBP":
                     whole = int.from_bytes(data[4:8], "little") + 8 <= len(data)
-                case _:
+                case _:  # The decoders of AVIF and GIF notice for themselves.
                     whole = self._bmp_end <= len(data)
         if not whole:
             raise truncated(self.header.label)
@@ -75,27 +97,52 @@ class BitmapDecoder(Decoder):
                 raise damaged(self.header.label, "its WebP data cannot be decoded")
             code = cv2.COLOR_BGRA2RGBA if self._mode == "RGBA" else cv2.COLOR_BGRA2RGB
             return cv2.cvtColor(bgr, code, dst=bgr)  # In place, which spares a large picture's page faults.
-        with _opened(self._path, self.header.format) as image:
+        with open_bitmap(self._path, self.header.format) as image:
             return np.atleast_3d(np.asarray(image if image.mode == self._mode else image.convert(self._mode)))
 
 
-def has_sidecar(path: Path) -> bool:
-    """Whether a world file or GDAL's own metadata file lies beside the picture."""
-    ending = path.suffix[1:]
-    endings = (f"{ending[:1]}{ending[-1:]}w", f"{ending}w", "wld")
-    names = {f"{path.stem}.{case(ending)}" for ending in endings for case in (str, str.lower, str.upper)}
-    return any(path.with_name(name).exists() for name in (*names, f"{path.name}.aux.xml"))
-
-
 @contextmanager
-def _opened(path: Path, driver: str) -> Iterator[Any]:
+def open_bitmap(path: Path, driver: str) -> Iterator[Any]:
     """Open through the format's own class, since `Image.open` applies a global limit of 179 megapixels."""
+    from PIL.Image import DecompressionBombError
+
     name = _PLUGINS[driver]
+    plugin = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")
     try:
-        with getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(path) as image:
+        try:
+            image = plugin(path)
+        except DecompressionBombError:
+            if driver != "JPEG":
+                raise
+            head, size = _jpeg_head(path)
+            image = plugin(head)
+            image._size = size
+        with image:
             yield image
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except DecompressionBombError as error:
+        raise SkysiftError(f"{path} is too large to decode as {driver}: convert it to TIFF") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error) as error:
         raise damaged(str(path), error) from error
+
+
+def _jpeg_head(path: Path) -> tuple[io.BytesIO, tuple[int, int]]:
+    """A JPEG's segments up to its pixels, claiming to be of one pixel; and its true size.
+
+    Pillow's JPEG class applies the limit itself, and lifting it would lift it for the host program too.
+    """
+    size, marker = (0, 0), 0
+    with path.open("rb") as file:
+        head = bytearray(file.read(2))
+        while marker != 0xDA:
+            while (marker := struct.unpack("B", file.read(1))[0]) == 0xFF:
+                pass
+            length = file.read(2)
+            body = file.read(max(int.from_bytes(length) - 2, 0))
+            if 0xC0 <= marker <= 0xCF and marker not in (0xC4, 0xC8, 0xCC):  # The start of the frame.
+                height, width = struct.unpack_from(">HH", body, 1)
+                size, body = (width, height), body[:1] + b"\0\1\0\1" + body[5:]
+            head += bytes([0xFF, marker]) + length + body
+    return io.BytesIO(head), size
 
 
 def orientation_of(image: Any) -> int:

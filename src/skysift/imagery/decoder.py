@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from threading import RLock
 
 import numpy as np
@@ -32,10 +32,12 @@ class Header:
     height: int
     dtype: np.dtype
     roles: tuple[str, ...]
-    """For each band, GDAL's name for its colour: red, gray, palette, alpha, undefined..."""
+    """For each band, GDAL's name for its colour: red, gray, palette, alpha, nir, undefined..."""
     nodata: float | None = None
     palette: np.ndarray | None = None
     """(N, 4) uint8 RGBA."""
+    bits: int | None = None
+    """How many bits of an integer sample are used, if the file says."""
     masked: bool = False
     """Whether there is a mask apart from the bands."""
     block: tuple[int, int] | None = None
@@ -47,6 +49,8 @@ class Header:
     crs: str | None = None
     transform: Transform | None = None
     notes: tuple[str, ...] = ()
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    """GDAL's tags, with those of a satellite vendor's files beside the image."""
 
     @property
     def striped(self) -> bool:
@@ -87,6 +91,13 @@ def check_size(label: str, width: int, height: int, limit: int = MAX_PIXELS) -> 
 
 def truncated(label: str) -> SkysiftError:
     return SkysiftError(f"{label} is truncated: the file ends before its pixels do")
+
+
+def several_pages(label: str, count: int) -> SkysiftError:
+    return SkysiftError(
+        f"{label} holds {count} pages or frames: give each a file of its own, "
+        "as with gdal_translate -sds or ImageMagick's magick"
+    )
 
 
 def damaged(label: str, cause: object) -> SkysiftError:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
+from functools import cache
 from queue import Empty, LifoQueue
-from threading import Lock
-from typing import Any
+from threading import Lock, current_thread, main_thread
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import rasterio
 from rasterio._err import CPLE_BaseError
@@ -15,31 +18,38 @@ from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import RasterioError
 
 from skysift.errors import SkysiftError
+from skysift.imagery.complaints import complaints
 from skysift.imagery.decoder import damaged, quiet
+from skysift.imagery.inputs import without_secrets
+
+if TYPE_CHECKING:
+    from skysift.imagery.bridge import Bridge
 
 CACHE_BYTES = 48 * 2**20
-LOCAL = {
+OFFLINE = {
     # A second guard, should a file name an address in a way that `references` does not know.
     "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
     "GDAL_HTTP_PROXY": "offline://",
     "GDAL_HTTPS_PROXY": "offline://",
+}
+LOCAL = OFFLINE | {
     "GTIFF_DIRECT_IO": True,
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,
     "GDAL_ALLOW_LARGE_LIBJPEG_MEM_ALLOC": True,
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # That path fills in missing rows without a word.
 }
-_REMOTE = {
-    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
-    "GDAL_INGESTED_BYTES_AT_OPEN": 65536,
-    "GDAL_HTTP_CONNECTTIMEOUT": 20,
-    "GDAL_HTTP_TIMEOUT": 120,
-    "GDAL_HTTP_MAX_RETRY": 3,
-    "GDAL_HTTP_RETRY_DELAY": 1,
-}
+REMOTE = OFFLINE | {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": False}
+
+T = TypeVar("T")
 
 
-def remote_settings() -> dict[str, Any]:
-    return {key: value for key, value in _REMOTE.items() if key not in os.environ}
+@cache
+def _deputy(process: int) -> ThreadPoolExecutor:
+    """Works for the main thread, where rasterio would apply our settings to every thread of the process.
+
+    Each process has its own, since a fork copies no threads.
+    """
+    return ThreadPoolExecutor(1, "skysift-gdal")
 
 
 class _CacheLimit:
@@ -73,12 +83,19 @@ class Handles:
     ) -> None:
         """`lent` is a caller's dataset, which is shared in turns and never closed."""
         self.name, self.label, self.lent = name, label, lent
-        self.remote = name.startswith("/vsicurl/")
+        self.bridge: Bridge | None = options.get("opener")
         self._settings, self._options = settings, options
         self._idle: LifoQueue[Any] = LifoQueue()
-        self._limit, self._closed = lent is not None, False
+        self._limit = lent is not None
+        self._damage: str | None = None
         if lent is not None:
             self._idle.put(lent)
+        # rasterio finds an opener through context variables, also when it closes the handle.
+        self._context = Context()
+        self._closer = weakref.finalize(
+            self, _close, self._idle if lent is None else LifoQueue(), self._context
+        )
+        self._closed = False
         _cache_limit.hold()
 
     def keep_to_one(self) -> None:
@@ -88,39 +105,61 @@ class Handles:
     def overview(self, level: int) -> Handles:
         return Handles(self.name, self.label, self._settings, overview_level=level, **self._options)
 
-    @contextmanager
-    def borrow(self) -> Iterator[Any]:
+    def use(self, job: Callable[[Any], T]) -> T:
+        """What `job` makes of a handle. Every failure of GDAL's, raised or not, is a `SkysiftError`."""
         if self._closed:
             raise ValueError(f"{self.label} is closed")
-        try:
-            with rasterio.Env(**self._settings):
-                dataset = self._take()
-                try:
-                    yield dataset
-                finally:
-                    self._idle.put(dataset)
-        except (RasterioError, CPLE_BaseError) as error:
-            raise self._explained(error) from error
+        if self._settings and current_thread() is main_thread():
+            return _deputy(os.getpid()).submit(self._use, job).result()
+        return self._use(job)
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            while self.lent is None and not self._idle.empty():
-                self._idle.get().close()
+            self._closer()
             _cache_limit.release()
+
+    def _use(self, job: Callable[[Any], T]) -> T:
+        cause = None
+        with complaints() as heard:
+            try:
+                with rasterio.Env(**self._settings):
+                    dataset = self._take()
+                    try:
+                        result = job(dataset)
+                    finally:
+                        # GDAL keeps a block that it has complained of, and serves it again in silence.
+                        self._damage = self._damage or next(iter(heard), None)
+                        self._idle.put(dataset)
+            except (RasterioError, CPLE_BaseError) as error:
+                cause = _first_cause(error)
+            except SkysiftError:
+                if not (self.bridge and self.bridge.failure):  # Else that is the true cause.
+                    raise
+        # Raised out here, these carry no trace of GDAL's errors, which may quote a lent dataset's URL.
+        if self.bridge and self.bridge.failure:
+            raise self.bridge.failure
+        if cause and self.bridge:
+            raise SkysiftError(f"cannot read {self.label} as a GeoTIFF: {cause}")
+        if cause or self._damage:
+            raise damaged(self.label, cause or self._damage)
+        return result
 
     def _take(self) -> Any:
         try:
             return self._idle.get(block=self._limit)
         except Empty:
             with quiet():
-                return rasterio.open(self.name, **self._options)
+                return self._context.run(rasterio.open, self.name, **self._options)
 
-    def _explained(self, error: BaseException) -> SkysiftError:
-        while error.__cause__:
-            error = error.__cause__
-        if not self.remote:
-            return damaged(self.label, error)
-        cause = str(error).replace(self.name, "it").replace(self.name.removeprefix("/vsicurl/"), "it")
-        cause = cause.replace(self.name.partition("?")[2] or "\0", "")
-        return SkysiftError(f"cannot read {self.label} as a GeoTIFF: {' '.join(cause.split())}")
+
+def _close(idle: LifoQueue[Any], context: Context) -> None:
+    while not idle.empty():
+        context.copy().run(idle.get().close)
+
+
+def _first_cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    words = (without_secrets(word) if "://" in word else word for word in str(error).split())
+    return " ".join("it" if "/vsiriopener" in word else word for word in words) or "no reason given"

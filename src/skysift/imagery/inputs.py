@@ -7,13 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from skysift.errors import SkysiftError, plural, some
 from skysift.imagery.formats import CONVERSIONS, IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_image
 from skysift.imagery.marks import is_marked
-
-__all__ = ["IMAGE_SUFFIXES", "VIDEO_SUFFIXES"]
 
 Named = list[tuple[str, Path | str]]
 """Paths and URLs, each after a name that no other in the list has."""
@@ -36,10 +34,17 @@ def is_url(source: object) -> bool:
 
 def shown(source: Path | str) -> str:
     """A path or URL fit for messages and outputs: a URL loses its password and its signed query."""
-    if not is_url(source):
-        return str(source)
-    url = urlsplit(str(source))
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+    text = str(source)
+    return without_secrets(text) if is_url(source) or text.startswith("/vsi") else legible(text)
+
+
+def without_secrets(url: str) -> str:
+    return re.sub(r"(?<=://)[^/?#]*@|[?#].*", "", url, flags=re.DOTALL)
+
+
+def legible(text: str) -> str:
+    """Bytes of a file's name that are not UTF-8 are taken for Latin-1, so that the text can be written."""
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), text)
 
 
 def stem(source: Path | str) -> str:
@@ -99,7 +104,8 @@ def _gather(inputs: Sequence[str | Path], *, videos: bool) -> tuple[list[Path | 
             else:
                 sources.append(file)
     notes = [
-        f"Left out {plural(len(files), 'file')} ({some(files)}): {why}." for why, files in left_out.items()
+        f"Left out {plural(len(files), 'file')} ({some(map(shown, files))}): {why}."
+        for why, files in left_out.items()
     ]
     if notes and not sources:
         raise SkysiftError(f"nothing to scan. {' '.join(notes)}")
@@ -132,11 +138,6 @@ def _files(item: str | Path) -> tuple[list[Path], bool]:
         raise SkysiftError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
-def find_videos(inputs: Sequence[str | Path]) -> list[tuple[str, Path | str]]:
-    """As `find_images`, for the videos among them, of which there may be none."""
-    return named([source for item in inputs for source in expand(item, VIDEO_SUFFIXES) if is_video(source)])
-
-
 def named(sources: Sequence[Path | str]) -> Named:
     """Each source once, after a name that no other has."""
     distinct: dict[str, Path | str] = {}
@@ -144,20 +145,6 @@ def named(sources: Sequence[Path | str]) -> Named:
         distinct.setdefault(source if isinstance(source, str) else os.path.realpath(source), source)
     found = list(distinct.values())
     return list(zip(_names([_parts(source) for source in found]), found, strict=True))
-
-
-def expand(item: str | Path, suffixes: frozenset[str]) -> Sequence[Path | str]:
-    """A file or URL itself, or the files under a folder that have one of the endings."""
-    if is_url(item):
-        return [item]
-    path = Path(item).expanduser()
-    try:
-        if not path.is_dir():
-            path.stat()
-            return [path]
-        return sorted(file for file in _walk(path, set()) if file.suffix.lower() in suffixes)
-    except OSError as error:
-        raise SkysiftError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -175,7 +162,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 def _parts(source: Path | str) -> PurePath:
     if is_url(source):
         return PurePosixPath(unquote(shown(source).partition("://")[2]))
-    return Path(source).absolute()
+    return PurePath(legible(str(Path(source).absolute())))
 
 
 def _names(paths: Sequence[PurePath]) -> list[str]:

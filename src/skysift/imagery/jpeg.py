@@ -8,13 +8,18 @@ from skysift.imagery.decoder import damaged
 _HARMLESS = ("extraneous bytes", "unknown JFIF revision", "Invalid SOS parameters", "Unknown Adobe", "ICC")
 
 
+def is_harmless(warning: str) -> bool:
+    """Whether the pixels are whole in spite of this warning from libjpeg."""
+    return any(words in warning for words in _HARMLESS)
+
+
 def decode_jpeg(data: bytes, label: str) -> np.ndarray:
     """(H, W, 3) RGB. Missing or corrupt data is an error, where libjpeg itself would paint grey."""
     try:
         try:
             return simplejpeg.decode_jpeg(data)
         except ValueError as error:
-            if not any(complaint in str(error) for complaint in _HARMLESS):
+            if not is_harmless(str(error)):
                 raise
             return simplejpeg.decode_jpeg(data, strict=False)
     except ValueError as error:

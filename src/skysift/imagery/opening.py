@@ -15,16 +15,17 @@ from skysift.errors import SkysiftError
 from skysift.geo.scene import Scene
 from skysift.imagery.array import ArrayDecoder, from_pil, placed
 from skysift.imagery.bands import Rendering, choose_rendering
-from skysift.imagery.bitmap import BitmapDecoder, has_sidecar
+from skysift.imagery.bitmap import BitmapDecoder
 from skysift.imagery.chunks import ChunkCache, StripCache, TileCache
 from skysift.imagery.decoder import Decoder, Header
 from skysift.imagery.formats import BITMAPS, driver_of
-from skysift.imagery.inputs import is_url
+from skysift.imagery.inputs import check_address, is_url
 from skysift.imagery.locating import locate
 from skysift.imagery.orientation import Upright, upright_size
 from skysift.imagery.painting import SOLID, Collared, Painted
 from skysift.imagery.pixels import Reader
 from skysift.imagery.raster import Raster
+from skysift.imagery.references import placing_files
 
 MIN_CHUNK = 256
 
@@ -83,10 +84,11 @@ def open_decoder(source: Any) -> Decoder:
         return from_pil(source)
     bitmap = None
     if local := isinstance(source, str | os.PathLike) and not is_url(source):
+        check_address(os.fspath(source))
         path = Path(source)
         driver = driver_of(path)
         bitmap = BitmapDecoder(path, driver) if driver in BITMAPS else None
-        if bitmap and not bitmap.needs_gdal and not has_sidecar(path):
+        if bitmap and not bitmap.needs_gdal and not placing_files(path):
             return bitmap
 
     from skysift.imagery import gdal
@@ -95,6 +97,10 @@ def open_decoder(source: Any) -> Decoder:
         return gdal.open_url(source) if is_url(source) else gdal.adopt(source)
     if not bitmap:
         return gdal.open_file(path, driver)
+    if driver == "AVIF":
+        note = "Its world file is not read with AVIF, so results are in pixels only; convert it to GeoTIFF."
+        bitmap.header = replace(bitmap.header, notes=(note,))
+        return bitmap
     bitmap.verify()
     opened = gdal.open_file(path, driver)
     known = opened.header

@@ -1,6 +1,6 @@
 """One mapping per scene from samples of any type to 8 bits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -9,6 +9,10 @@ import numpy as np
 TAIL = 0.1
 """The percentage of samples that may clip at each end."""
 DARKEST_MEDIAN = 0.25
+KNEE = 0.8
+"""In a scene with glare, the share of the 8 bits that the ground keeps for itself."""
+MIN_GLARE = 1.6
+"""Glare is set apart if it would widen the stretch this many times. The detector bears with less."""
 _WIDENED_WHITES = (1.0, 10000, 65535, *(255 << shift for shift in range(9)))
 
 
@@ -19,6 +23,8 @@ class Stretch:
     black: float
     white: float
     gamma: float = 1.0
+    glare: float | None = None
+    """The top of snow or cloud far above `white`, which is pressed into the levels above the knee."""
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         if samples.dtype in (np.uint16, np.int16):
@@ -27,7 +33,8 @@ class Stretch:
 
     def __str__(self) -> str:
         gamma = f", with gamma {self.gamma:.2f}" if self.gamma != 1 else ""
-        return f"Stretched values from {self.black:.5g} to {self.white:.5g} over 8 bits{gamma}."
+        glare = f", and pressed glare up to {self.glare:.5g} into the brightest levels" if self.glare else ""
+        return f"Stretched values from {self.black:.5g} to {self.white:.5g} over 8 bits{gamma}{glare}."
 
     @cached_property
     def _tables(self) -> dict[np.dtype, np.ndarray]:
@@ -38,14 +45,27 @@ class Stretch:
         with np.errstate(over="ignore", invalid="ignore"):
             unit = np.subtract(samples, self.black, dtype=np.float32)
             unit /= self.white - self.black
-        np.fmin(np.fmax(unit, 0, out=unit), 1, out=unit)  # Unlike clip, this turns NaN into 0.
+        top = 1 if self.glare is None else (self.glare - self.black) / (self.white - self.black)
+        np.fmin(np.fmax(unit, 0, out=unit), top, out=unit)  # Unlike clip, this turns NaN into 0.
         if self.gamma != 1:
             unit **= self.gamma
+        if self.glare is not None:
+            over = np.log1p(np.maximum(unit - KNEE, 0) / (1 - KNEE))
+            over *= (1 - KNEE) / np.log1p((top**self.gamma - KNEE) / (1 - KNEE))
+            unit = np.minimum(unit, KNEE, out=unit) + over
         return cv2.convertScaleAbs(unit.reshape(len(unit), -1), alpha=255).reshape(unit.shape)
 
 
-def fit_stretch(values: np.ndarray) -> Stretch:
-    """The stretch for a scene, from a flat sample of its valid values."""
+def fit_stretch(values: np.ndarray, glare: float | None = None) -> Stretch:
+    """The stretch for a scene, from a flat sample of its valid values. Glare starts at the value given."""
+    whole = _fit(values)
+    ground = _fit(values[values < glare]) if glare is not None and (values < glare).any() else whole
+    if whole.white - ground.black < MIN_GLARE * (ground.white - ground.black):
+        return whole
+    return replace(ground, glare=whole.white)
+
+
+def _fit(values: np.ndarray) -> Stretch:
     if not len(values):
         return Stretch(0, 1)
     values = np.sort(values)
