@@ -3,7 +3,7 @@ PYTHON ?= python3
 BASE := .venv
 DEV := .venv-dev
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: $(BASE)/installed
 	$(BASE)/bin/skysift demo
@@ -16,6 +16,9 @@ lint: $(DEV)/installed
 	$(DEV)/bin/ruff format --check
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
+
+docs: $(DEV)/installed
+	$(DEV)/bin/zensical build --clean --strict
 
 bench: $(BASE)/installed
 	$(BASE)/bin/python -m benchmarks

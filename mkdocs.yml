@@ -1,15 +1,9 @@
+# The docs site, which Zensical builds: make docs
 site_name: skysift
 site_dir: build/site
-strict: true
 use_directory_urls: false # So that the site works from a folder.
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
 
 theme:
-  name: material
   font: false # Its fonts would come from another host.
   features: [navigation.sections, content.code.copy]
 

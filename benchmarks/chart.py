@@ -24,7 +24,7 @@ def main() -> None:
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xlabel="The peer's time over skysift's, on two CPU cores", xmargin=0.08)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
+    figure.savefig(DOCS / "pictures" / "speed.svg", metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":

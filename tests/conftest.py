@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import cv2
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from skysift.cli import main
 from skysift.demo.scene import draw_scene
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -33,3 +35,18 @@ def drawn_dataset(tmp_path_factory):
         rows = np.c_[truth.corners.reshape(-1, 8).round(2).astype(str), truth.names]
         np.savetxt(folder / "labelTxt" / f"{truth.name}.txt", rows, "%s")
     return folder
+
+
+@pytest.fixture
+def cli(monkeypatch, capfd, tmp_path):
+    """Runs a command line in an empty folder, and returns its exit status, output and errors."""
+    (tmp_path / "cwd").mkdir()
+    monkeypatch.chdir(tmp_path / "cwd")
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["skysift", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return (stop.value.code, *capfd.readouterr())
+
+    return run

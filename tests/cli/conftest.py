@@ -1,24 +1,6 @@
-import sys
-
 import pytest
 
-from skysift.cli import main
 from skysift.demo.scene import draw_scene, write_scene
-
-
-@pytest.fixture
-def cli(monkeypatch, capfd, tmp_path):
-    """Runs a command line in an empty folder, and returns its exit status, output and errors."""
-    (tmp_path / "cwd").mkdir()
-    monkeypatch.chdir(tmp_path / "cwd")
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["skysift", *map(str, words)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return (stop.value.code, *capfd.readouterr())
-
-    return run
 
 
 @pytest.fixture(scope="session")
