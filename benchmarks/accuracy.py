@@ -17,7 +17,8 @@ from skysift.detections import Detections
 from skysift.evaluation.gating import Share, kept
 from skysift.imagery import open_raster
 from skysift.runtime.model import Model
-from skysift.scan.pipeline import SCORING_FLOOR, Scanner
+from skysift.scan.inference import ScanView
+from skysift.scan.pipeline import SCORING_FLOOR
 from skysift.scan.scouting import scout_heat
 from skysift.scan.windows import CELL
 
@@ -69,8 +70,8 @@ def scout(model: Model, tiles: Dataset, found: list[Detections]) -> None:
 def active(model: Model, image: LabelledImage, boxes: Detections) -> np.ndarray:
     """Which boxes have their centres on active cells."""
     with open_raster(image.image) as raster:
-        [job], _ = Scanner(model).jobs(raster, None)
-        ratios = scout_heat(job.view, job.view.extent, None)
+        view = ScanView(raster, model, model.labels_of(None), 0)
+        ratios = scout_heat(view, view.extent, None)
     columns, rows = (boxes.boxes[:, :2] // CELL).astype(int).clip(0, len(ratios) - 1).T
     return ratios[rows, columns] >= 1
 

@@ -106,7 +106,8 @@ def original(request, data, model, tmp_path_factory):
 @pytest.mark.parametrize("form", LOSSLESS)
 def test_lossless_forms_give_the_same_boxes(original, model, tmp_path, form):
     rgb, expected = original
-    found = skysift.detect(LOSSLESS[form](tmp_path / "scene.tif", rgb), model=model)
+    gsd = expected.report.resolution.gsd if form == "png" else None
+    found = skysift.detect(LOSSLESS[form](tmp_path / "scene.tif", rgb), model=model, gsd=gsd)
     np.testing.assert_allclose(found.boxes, expected.boxes, atol=1e-3)
     np.testing.assert_array_equal(found.labels, expected.labels)
 

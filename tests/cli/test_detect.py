@@ -40,7 +40,8 @@ def test_paths_datasets_and_arrays_agree(scene, tmp_path):
     model = skysift.load(device="cpu")
     with open_raster(scene[0]) as raster:
         pixels = raster.read(0, 0, raster.width, raster.height).rgb
-    by_path, by_array = (skysift.detect(source, model=model) for source in (scene[0], pixels))
+    by_path = skysift.detect(scene[0], model=model)
+    by_array = skysift.detect(pixels, model=model, gsd=by_path.report.resolution.gsd)
     np.testing.assert_array_equal(by_path.boxes, by_array.boxes)
     with rasterio.open(scene[0]) as dataset:
         by_dataset = skysift.detect(dataset, model=model)

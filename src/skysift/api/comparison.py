@@ -31,6 +31,8 @@ def compare(
     gate: Gate = "scout",
     device: Device = "auto",
     scales: Sequence[float] | None = None,
+    zoom: bool = True,
+    model_gsd: float | None = None,
     bands: Sequence[int] | None = None,
     gsd: float | None = None,
     ground_height: float | None = None,

@@ -48,6 +48,8 @@ def detect(
     gate: Gate = "scout",
     device: Device = "auto",
     scales: Sequence[float] | None = None,
+    zoom: bool = True,
+    model_gsd: float | None = None,
     bands: Sequence[int] | None = None,
     gsd: float | None = None,
     ground_height: float | None = None,
@@ -68,6 +70,8 @@ def detect(
         gate: What decides where the detector looks. "off" looks everywhere.
         device: Where the model runs, and in which precision.
         scales: Multiples of the usual size to scan at, such as (0.5, 1, 1.5). Their boxes are pooled.
+        zoom: Look at each class at the zoom that suits it, and judge boxes by their size on the ground.
+        model_gsd: The metres per pixel that the model was trained at, for one that does not record them.
         bands: The red, green and blue bands, counted from 1.
         gsd: Metres per pixel, in place of what the file says.
         ground_height: For drone imagery, the metres by which the ground lies above the take-off point.
@@ -95,6 +99,8 @@ def detect_each(
     gate: Gate = "scout",
     device: Device = "auto",
     scales: Sequence[float] | None = None,
+    zoom: bool = True,
+    model_gsd: float | None = None,
     bands: Sequence[int] | None = None,
     gsd: float | None = None,
     ground_height: float | None = None,
@@ -138,6 +144,8 @@ def detect_video(
     gate: Gate = "scout",
     device: Device = "auto",
     scales: Sequence[float] | None = None,
+    zoom: bool = True,
+    model_gsd: float | None = None,
     gsd: float | None = None,
     ground_height: float | None = None,
     aoi: Any = None,

@@ -2,12 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from skysift.api.inputs import for_images
+from skysift.api.inputs import Plan
 from skysift.api.running import Pipeline
 from skysift.api.settings import Settings
 from skysift.datasets.formats.task_files import Results, read_results
@@ -26,6 +27,10 @@ from skysift.runtime.model import Model
 from skysift.scan.inference import ScanView
 from skysift.scan.pipeline import SCORING_FLOOR, Gate
 from skysift.scan.resolution import choose_sizing
+from skysift.stream.sources import ImageSource, Reading
+
+CREDIBLE = 0.001, 5
+"""Metres per pixel. Some of DOTA's label files state degrees, or a figure for another image."""
 
 
 def evaluate(
@@ -41,6 +46,8 @@ def evaluate(
     difficult: bool = True,
     cap: int = 100,
     scales: Sequence[float] | None = None,
+    zoom: bool = True,
+    model_gsd: float | None = None,
     classes: Sequence[str] | None = None,
     class_field: str | None = None,
     rename: Rename = None,
@@ -50,6 +57,7 @@ def evaluate(
     A dataset with several splits is scored on `val`. `upright` compares upright boxes, `difficult=False`
     counts difficult objects like any other, and `cap` is COCO's limit on detections per image and class.
     The model runs at each of `scales`, and its boxes are pooled. With `classes`, only those are scored.
+    `zoom` and `model_gsd` are as in `detect`, with the resolutions that the labels state.
     `rename` gives the labels' classes the model's names, such as `{"car": "small-vehicle"}`, and
     `class_field` is the attribute that holds the class in a GIS layer.
     """
@@ -62,10 +70,12 @@ def evaluate(
     notes = dataset.notes
     found: Results | list[Detections]
     if results is None:
-        settings = Settings(model or DEFAULT_MODEL, None, SCORING_FLOOR, gate, device, scales)
+        model = model if isinstance(model, Model) else load(model or DEFAULT_MODEL, device)
+        manifest = model.manifest
+        settings = Settings(model, None, SCORING_FLOOR, gate, device, scales, zoom, model_gsd)
+        source = partial(_source, _resolutions(dataset) if zoom and (manifest.zoom or model_gsd) else {})
         # A benchmark scores each image alone, so no stage runs.
-        pipeline = Pipeline(for_images(_images(dataset), settings)._replace(stages=[]), settings)
-        manifest = pipeline.scanner.model.manifest
+        pipeline = Pipeline(Plan(_images(dataset), source, stages=[]), settings)
         notes += check_classes(dataset, manifest.classes, "the model")
         found = [result.found for result in pipeline.results()]
         if gate == "scout" and not manifest.thresholds.scout:
@@ -132,6 +142,14 @@ def _images(dataset: Dataset) -> list[tuple[str, Path]]:
             f"{dataset.path} has no image for {bare[0]}; labels alone can only score --results"
         )
     return [(image.name, image.image) for image in dataset.images if image.image]
+
+
+def _resolutions(dataset: Dataset) -> dict[str | None, float]:
+    return {i.name: i.gsd for i in dataset.images if i.gsd and CREDIBLE[0] <= i.gsd <= CREDIBLE[1]}
+
+
+def _source(resolutions: Mapping[str | None, float], name: str | None, path: Path) -> ImageSource:
+    return ImageSource(path, Reading(gsd=resolutions.get(name)), name)
 
 
 def timed_tiles(model: Model, name: str, path: Path) -> Iterator[TimedTile]:

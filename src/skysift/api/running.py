@@ -4,21 +4,16 @@ import os
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from skysift.api.inputs import Plan
 from skysift.api.settings import Settings, as_list
 from skysift.api.sinks import check_outputs, check_stats, choose_outputs, writing
-from skysift.detections import Detections, Provenance
+from skysift.detections import Provenance
 from skysift.errors import SkysiftError, plural
 from skysift.files import Guard, write_json
-from skysift.geo import georef
-from skysift.imagery import open_raster
 from skysift.imagery.inputs import shown
 from skysift.scan.pipeline import Scanner
 from skysift.scan.tasks import Halt
@@ -45,7 +40,7 @@ class Pipeline:
         provenance = provenance_of(self.scanner)
         self.run = Run([], provenance, sightings=settings.sightings, overwrite=settings.overwrite)
         self.run.notes += plan.notes
-        self.run.rescan = self._rescan
+        self.run.rescan = self.scanner.rescan
         if settings.aoi is not None:
             from skysift.geo.aoi import AreaOfInterest
 
@@ -130,11 +125,6 @@ class Pipeline:
         for vector in (self.settings.aoi, self.settings.lines):
             if isinstance(vector, str | PathLike):
                 yield Path(vector)
-
-    def _rescan(self, rgb: np.ndarray, like: Detections, min_score: float) -> Detections:
-        sides = georef.pixel_size(like.scene)
-        with open_raster(rgb, gsd=self.settings.gsd or (sides and float(np.sqrt(np.prod(sides))))) as raster:
-            return replace(self.scanner, gate="off", min_score=min_score).scan(raster)
 
 
 def provenance_of(scanner: Scanner) -> Provenance:

@@ -27,6 +27,8 @@ class Settings:
     gate: Gate = "scout"
     device: Device = "auto"
     scales: Sequence[float] | None = None
+    zoom: bool = True
+    model_gsd: float | None = None
     bands: Sequence[int] | None = None
     gsd: float | None = None
     ground_height: float | None = None
@@ -63,9 +65,8 @@ class Settings:
         check_device(self.device)
         if not isinstance(model, Model):
             model = load(model, self.device if self.cluster is None else on_cpu(self.device))
-        return Scanner(
-            model, classes, self.min_score, self.gate, (1,) if self.scales is None else self.scales
-        )
+        scales = (1,) if self.scales is None else self.scales
+        return Scanner(model, classes, self.min_score, self.gate, scales, self.zoom, self.model_gsd)
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
         """Refuse the first of these settings that has a value."""

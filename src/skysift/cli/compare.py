@@ -23,6 +23,8 @@ def compare(
     ground_height: options.GroundHeight = None,
     aoi: options.Aoi = None,
     scales: options.Scales = None,
+    zoom: options.Zoom = True,
+    model_gsd: options.ModelGsd = None,
     sightings: options.Sightings = False,
     cluster: options.Cluster = None,
     overwrite: options.Overwrite = False,

@@ -27,6 +27,8 @@ def detect(
     ground_height: options.GroundHeight = None,
     aoi: options.Aoi = None,
     scales: options.Scales = None,
+    zoom: options.Zoom = True,
+    model_gsd: options.ModelGsd = None,
     sightings: options.Sightings = False,
     every: Annotated[int | None, typer.Option(metavar="N", help="In a video, scan one frame in N.")] = None,
     lines: Annotated[

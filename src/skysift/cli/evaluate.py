@@ -31,6 +31,8 @@ def evaluate(
     split: Annotated[str | None, typer.Option(show_default="val")] = None,
     gate: options.Gate = "scout",
     scales: options.Scales = None,
+    zoom: options.Zoom = True,
+    model_gsd: options.ModelGsd = None,
     classes: Annotated[str | None, typer.Option(metavar="a,b", help="Score only these classes.")] = None,
     device: options.Device = "auto",
     upright: Annotated[
@@ -86,6 +88,8 @@ def evaluate(
         difficult=difficult,
         cap=cap,
         scales=None if scales is None else options.numbers(scales, float, "--scales", "0.5,1,1.5"),
+        zoom=zoom,
+        model_gsd=model_gsd,
         classes=names,
         class_field=class_field,
         rename=rename,

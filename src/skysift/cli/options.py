@@ -56,6 +56,10 @@ Overwrite = Annotated[
 Scales = Annotated[
     str | None, typer.Option(metavar="0.5,1,1.5", help="Scan at each of these sizes, and pool the boxes.")
 ]
+Zoom = Annotated[bool, typer.Option(help="Look at each class at the zoom that suits it, and check its size.")]
+ModelGsd = Annotated[
+    float | None, typer.Option(help="The metres per pixel that the model was trained at, if it records none.")
+]
 
 
 def numbers(text: str, kind: type, option: str, example: str) -> tuple:

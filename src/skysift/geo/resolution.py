@@ -1,7 +1,6 @@
 """How large a picture's pixels are on the ground, and how that is known."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -20,8 +19,7 @@ EVEN = 1.3
 """A photo whose resolution varies by less than this factor counts as looking straight down."""
 
 
-@dataclass(frozen=True)
-class Resolution:
+class Resolution(NamedTuple):
     source: Source = "unknown"
     gsd: float | None = None
     """Metres per pixel: the side of a square with a pixel's area. In an oblique photo, halfway up the

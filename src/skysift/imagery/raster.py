@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import numpy as np
 
 from skysift.geo.scene import Scene
-from skysift.imagery.chunks import StripCache
+from skysift.imagery.chunks import SIDE_BYTES, StripCache, TileCache
 from skysift.imagery.pixels import Filter, Pixels, Reader
 from skysift.imagery.resampling import Axis, Resampled
 
 SLACK = 1.02
 """An overview's size is rounded, so it may be this much coarser than what it stands for."""
+KEPT_TILE = 512
 
 
 class Raster:
@@ -82,8 +83,11 @@ class Raster:
         valid = None if pixels.valid is None or pixels.valid.all() else _owned(pixels.valid)
         return Pixels(_owned(pixels.rgb), valid)
 
-    def resampled(self, fx: float, fy: float | None = None) -> Raster:
-        """A view `fx` times as wide and `fy` times as high; `fy` defaults to `fx`."""
+    def resampled(self, fx: float, fy: float | None = None, *, keep: bool = False) -> Raster:
+        """A view `fx` times as wide and `fy` times as high; `fy` defaults to `fx`.
+
+        With `keep`, a reduced view that is small keeps its pixels, for a caller that reads them often.
+        """
         fy = fx if fy is None else fy
         if not (0 < fx < math.inf and 0 < fy < math.inf):
             raise ValueError(f"cannot resample by {fx} and {fy}")
@@ -101,7 +105,12 @@ class Raster:
             return strips
 
         full, half = self._level(sx, sy), self._level(2 * sx, 2 * sy)
-        levels = [reader(full, 1)] if half is full else [reader(full, 1), reader(half, 2)]
+        levels = [reader(full, 1)]
+        if keep and sx * sy > 1 and 3 * width * height <= SIDE_BYTES:
+            if not isinstance(levels[0], StripCache):
+                levels = [resources.enter_context(closing(TileCache(levels[0], KEPT_TILE, KEPT_TILE)))]
+        elif half is not full:
+            levels.append(reader(half, 2))
         size = self.pixel_size and (self.pixel_size[0] * sx, self.pixel_size[1] * sy)
         return Raster(
             self.scene, self._levels if sx == sy == 1 else levels, size, self.notes, self.reading, resources

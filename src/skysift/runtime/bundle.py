@@ -55,17 +55,20 @@ class ClassSize(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     lengths: Spread
-    """In the unit of the `ZoomRecord`."""
+    widths: Spread
+    """Both in the unit of the `ZoomRecord`."""
     aspects: Spread
     """Length over width."""
     limits: Limits
     """Of the length, in the same unit."""
     pixel_limits: Limits
     """Of the length in pixels, for scenes whose resolution is unknown."""
+    usual: Length
+    """The median length in pixels in the model's own images."""
     fair: Length
     """Objects with fewer pixels than this are found clearly less often, and are worth enlarging."""
     best: Length
-    """More pixels than this gain next to nothing."""
+    """What a scan brings them to. More pixels gain nothing."""
 
 
 class ZoomRecord(BaseModel):
@@ -79,6 +82,17 @@ class ZoomRecord(BaseModel):
     """The length in pixels of the largest objects that the detector was seen to find well."""
     classes: dict[str, ClassSize]
     """Those with enough labels to measure."""
+
+
+class WorkingScale(BaseModel):
+    """The one size at which a model saw its training images, and is shown any other."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    zoom: Length
+    """What the images' sides were multiplied by. It serves where a resolution is unknown."""
+    gsd: Length | None = None
+    """Their metres per pixel after that, if known."""
 
 
 class Manifest(BaseModel):
@@ -114,6 +128,8 @@ class Manifest(BaseModel):
     scores: dict[str, Any] = {}
     zoom: ZoomRecord | None = Field(default=None, exclude_if=_unset)
     """Without it, all classes are sought at one zoom."""
+    working_scale: WorkingScale | None = Field(default=None, exclude_if=_unset)
+    """That one zoom, for a model that knows no other."""
 
     @property
     def foreign(self) -> bool:

@@ -42,7 +42,7 @@ class Keys:
         self._run = run
 
     def of(self, scene: SceneKey, job: Job, task: Task) -> str | None:
-        number = getattr(job.key, "legacy", job.key)
+        number = getattr(job.key, "number", job.key)
         if self._model is None or scene.frames is not None or number is None:
             return None
         scanner, view, raster = self._run.scanner, job.view, scene.raster

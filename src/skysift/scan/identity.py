@@ -118,7 +118,9 @@ def of_frame(version: str, raster: Raster, area: "Area | None", frame: int, prev
 
 
 def of_task(run: RunKey, scene: SceneKey, job: Job, task: Task) -> RecordKey:
-    view = json.dumps([job.key, job.view.extent, job.view.labels.tolist(), float(job.view.min_score)])
+    number = getattr(job.key, "number", None)
+    key = job.key if number is None else number
+    view = json.dumps([key, job.view.extent, job.view.labels.tolist(), float(job.view.min_score)])
     work = as_array(task.windows).tolist(), task.scout, task.oan, task.shrink
     whole = digest(run.model, run.settings, scene.digest, view, work)
     return RecordKey(tag(run.model), tag(run.settings), tag(scene.name), tag(scene.version), whole)

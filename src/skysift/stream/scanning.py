@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
+from skysift.geo.resolution import Resolution
 from skysift.imagery import Raster
 from skysift.imagery.inputs import is_url
 from skysift.scan import identity
@@ -43,6 +44,8 @@ class _Turn(NamedTuple):
     found: Future[Detections]
     before: Future[Detections] | None
     """What was found in the picture that this one carries on from."""
+    estimate: Resolution | None
+    """Of a frame's resolution. An image makes its own."""
 
 
 @dataclass
@@ -102,12 +105,13 @@ class Scanning:
 
     def _turns(self, sources: Iterable[Source]) -> Generator[_Turn | Failure, None, None]:
         for source in sources:
-            before = None
+            before, gauge = None, self.scanner.gauge() if source.continuous else None
             try:
                 for picture in source.pictures():
                     if source in self._failed:
                         break
-                    yield (turn := _Turn(source, picture, Future(), before))
+                    estimate = gauge.measure(picture.scene, picture.open) if gauge else None
+                    yield (turn := _Turn(source, picture, Future(), before, estimate))
                     before = turn.found
             except Exception as error:
                 yield Failure(source, error)
@@ -139,7 +143,9 @@ class Scanning:
                 raster.notes += (UNVERSIONED,)
             progress = self.progress if self.progress and not together else lambda *_: None
             keep = turn.before.result if turn.before else None
-            found = self.scanner.scan(raster, area, progress, source.reading.bands, keep, executor)
+            found = self.scanner.scan(
+                raster, area, progress, source.reading.bands, keep, executor, turn.estimate
+            )
             for observe in self.run.observers:
                 observe(raster)
         return replace(found, provenance=self.run.provenance, open_image=source.reopener())

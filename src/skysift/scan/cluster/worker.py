@@ -75,5 +75,5 @@ class Worker:
                 raise SkysiftError(f"{worker} cannot see {image} ({error}): {advice}") from error
             if seen != (order.copy, order.reading):
                 raise SkysiftError(f"{worker} sees a different {image}: {advice}")
-            jobs = cache(lambda key: self._scanner.jobs(raster, order.area)[0][key])
+            jobs = cache(self._scanner.jobs(raster, order.area))
             return jobs, resources.pop_all()

@@ -1,4 +1,4 @@
-"""Choosing the default minimum score and the scout's thresholds, on held-out chips."""
+"""Choosing the default minimum score, the scout's thresholds and each class's zoom, on held-out chips."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from skysift.detections import Detections
 from skysift.evaluation.gating import found, lone
 from skysift.evaluation.scoring import Scores, score
 from skysift.files import staging
-from skysift.geometry import contains, hulls
+from skysift.geometry import contains
 from skysift.imagery import Pixels
 from skysift.nn.grids import SCOUT_CELL
 from skysift.runtime.bundle import (
@@ -29,6 +29,7 @@ from skysift.training.data.chips import AS_LABELLED, Chip, Intake, Naming
 from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
 from skysift.training.export.int8 import add_int8
 from skysift.training.gates.lone import held_to_lone
+from skysift.training.gates.zooms import measure_zoom, merged, uncut
 from skysift.training.validation import detect_chips
 
 LOWEST = 1e-3
@@ -68,7 +69,8 @@ def recalibrate(
 def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: float) -> Manifest:
     """Write `manifest` beside the graphs in `folder`, with thresholds and scores from the held-out chips."""
     add_int8(manifest, folder, corpus)
-    model = Model(manifest, cpu_engine(folder))
+    # The chips are scanned at their own size, whatever an earlier calibration recorded.
+    model = Model(manifest.model_copy(update={"zoom": None}), cpu_engine(folder))
     held_out = any(chip.occupied for chip in corpus.calib)
     chips = corpus.calib if held_out else corpus.train
     labels, detections = corpus.labels_of(chips), detect_chips(model, corpus, chips)
@@ -88,6 +90,10 @@ def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: f
             "scores": {"calib": report} if held_out else {},
         }
     )
+    if not (manifest.resize or manifest.working_scale):  # Such a model sees every image at one size.
+        labelled, tuned = [*corpus.calib, *corpus.train], Model(manifest, model.engine)
+        zoom = measure_zoom(tuned, labelled, len(corpus.calib), corpus.pixels)
+        manifest = manifest.model_copy(update={"zoom": merged(manifest.zoom, zoom)})
     write_manifest(manifest, folder)
     return manifest
 
@@ -104,16 +110,11 @@ def _for_scout(
         np.concatenate([chip.labels for chip in chips])[finds],
     )
     earlier = [thresholds.scout[name] for name in model.classes]
-    alone, whole = lone(labels)[finds], np.concatenate(list(map(_uncut, chips)))[finds]
+    alone, whole = lone(labels)[finds], np.concatenate(list(map(uncut, chips)))[finds]
     scout, together = scout_thresholds(values, classes, thresholds.recall, earlier, alone=alone, whole=whole)
     unlearnt = tuple(name for name in thresholds.unlearnt if model.classes.index(name) not in classes)
     levels = dict(zip(model.classes, scout, strict=True))
     return thresholds.model_copy(update={"scout": levels, "together": together, "unlearnt": unlearnt})
-
-
-def _uncut(chip: Chip) -> np.ndarray:
-    bounds = hulls(chip.boxes)
-    return (bounds[:, :2] > 1).all(1) & (bounds[:, 2:] + 1 < (chip.width, chip.height)).all(1)
 
 
 def best_min_score(scores: Scores) -> float:

@@ -1,0 +1,256 @@
+"""Is each class seen at the right zoom? On drone imagery and resampled satellite tiles."""
+
+import csv
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+import skysift
+from benchmarks.arguments import header, parser_for, row
+from skysift.datasets.labels import Dataset, LabelledImage, labelled, upright_corners
+from skysift.datasets.loading import read_dataset
+from skysift.detections import Detections
+from skysift.evaluation.gating import found, precision_recall
+from skysift.evaluation.scoring import score
+from skysift.imagery import open_raster
+from skysift.runtime.model import Model
+from skysift.scan.pipeline import SCORING_FLOOR, Scanner
+
+CAR, LORRY = "small-vehicle", "large-vehicle"
+RESOLUTIONS = 0.02, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.7
+BEACH_MATCH = 3.0
+"""Sightings within this many metres of each other are listed as one place."""
+
+Rows = Iterator[tuple[object, ...]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    data: Path
+    split: str
+    model: Model
+    every: int
+    pictures: Path | None
+
+    @property
+    def drone_split(self) -> str:
+        """The drone sets have no calib split."""
+        return "val" if self.split == "val" else "train"
+
+    def scan(
+        self, source: Path | np.ndarray, name: str, gsd: float | None = None, **settings: Any
+    ) -> Detections:
+        with open_raster(source, gsd=gsd, name=name) as raster:
+            return Scanner(self.model, **settings).scan(raster)
+
+    def show(self, boxes: Detections, name: str) -> None:
+        if self.pictures:
+            skysift.save(boxes, self.pictures / f"{name}.png")
+
+
+def pixels(path: Path) -> np.ndarray:
+    """The picture without its tags."""
+    with open_raster(path) as raster:
+        return raster.read(0, 0, raster.width, raster.height).rgb
+
+
+def as_vehicles(images: Sequence[LabelledImage], results: Sequence[Detections]) -> tuple[str, str, str]:
+    """Recall and precision by centre, with any other class as a false alarm; and the boxes of each kind."""
+    truth = [replace(image, names=np.full(len(image.names), CAR)) for image in images]
+    merged = [
+        replace(
+            boxes,
+            labels=(~np.isin(boxes.names, (CAR, LORRY))).astype(int),
+            classes=(CAR, "other"),
+            scene=replace(boxes.scene, name=image.name),
+        )
+        for image, boxes in zip(images, results, strict=True)
+    ]
+    precision, recall = precision_recall(Dataset(Path(), tuple(truth), (CAR, "other")), merged, "centre")
+    return f"{recall.value or 0:.2f} of {recall.total}", f"{precision.value or 0:.2f}", _resolutions(results)
+
+
+def _resolutions(results: Iterable[Detections]) -> str:
+    known = [boxes.report.resolution.gsd for boxes in results]
+    values = [100 * gsd for gsd in known if gsd]
+    text = f"{min(values):.1f} to {max(values):.1f} cm" if len(set(values)) > 1 else ""
+    text = text or "".join(f"{value:.1f} cm" for value in values[:1])
+    return ", ".join(filter(None, [text, f"{known.count(None)} unknown" if None in known else ""]))
+
+
+def city_photo(path: Path) -> LabelledImage:
+    size = np.array(pixels(path).shape[1::-1])
+    rows = np.loadtxt(path.with_suffix(".txt"), ndmin=2)
+    bounds = np.c_[rows[:, 1:3] - rows[:, 3:] / 2, rows[:, 1:3] + rows[:, 3:] / 2] * np.tile(size, 2)
+    return labelled(path.stem, path, upright_corners(bounds), [CAR] * len(rows))
+
+
+def clip_labels(path: Path) -> list[LabelledImage]:
+    with path.open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    frames = [[r for r in rows if int(r["frame"]) == k] for k in range(int(rows[-1]["frame"]) + 1)]
+    return [
+        labelled(
+            f"{path.stem}-{k}",
+            None,
+            upright_corners([[float(r[side]) for side in ("left", "top", "right", "bottom")] for r in frame]),
+            [r["class"] for r in frame],
+        )
+        for k, frame in enumerate(frames)
+    ]
+
+
+def drones(setup: Setup) -> Rows:
+    yield "Vehicles", "Recall", "Precision", "Resolution"
+    if setup.split == "val":
+        for path in sorted((setup.data / "drone-photos" / "city").glob("*.JPG")):
+            image, tagged = city_photo(path), setup.scan(path, path.stem)
+            setup.show(tagged, path.stem)
+            name = f"`city/{path.stem}`, pitched at {tagged.scene.placement.pitch:.0f} degrees"
+            yield name, *as_vehicles([image], [tagged])
+            yield "The same without tags", *as_vehicles([image], [setup.scan(pixels(path), path.stem)])
+        clips = sorted((setup.data / "traffic").glob("*.mp4"))
+        frames = [frame for clip in clips for frame in skysift.detect_video(clip, model=setup.model)]
+        yield (
+            "`traffic`",
+            *as_vehicles([f for clip in clips for f in clip_labels(clip.with_suffix(".csv"))], frames),
+        )
+    for name in ("drone-cars", "cars-heading", "drone-street")[: 2 if setup.split == "val" else 3]:
+        images = read_dataset(setup.data / name, setup.drone_split).images[:: setup.every]
+        results = [setup.scan(image.image, image.name) for image in images]
+        setup.show(results[0], name)
+        yield f"`{name}/{setup.drone_split}`", *as_vehicles(images, results)
+
+
+def large(setup: Setup) -> Rows:
+    yield "Cars of `cars-heading`", "Found", "Called large"
+    for split in dict.fromkeys(("train", setup.drone_split)):
+        called: Counter[str] = Counter()
+        for image in read_dataset(setup.data / "cars-heading", split).images[:: setup.every]:
+            boxes = setup.scan(image.image, image.name)
+            for name in (CAR, LORRY):
+                truth = replace(image, names=np.full(len(image.names), name))
+                called[name] += int(found(truth, boxes, "centre").sum())
+        yield split, called.total(), f"{called[LORRY]} ({called[LORRY] / called.total():.1%})"
+
+
+def beach(setup: Setup) -> Rows:
+    """The flight has no labels, so this lists the boxes by place, to be checked in the pictures."""
+    yield "Class", "Sightings", "Best score", "Best seen in"
+    for path in sorted((setup.data / "drone-photos" / "beach").glob("*.JPG")):
+        boxes = setup.scan(path, path.stem)
+        if len(boxes):
+            setup.show(boxes, f"beach-{path.stem}")
+        for name, box, value in zip(boxes.names, boxes.boxes, boxes.scores, strict=True):
+            yield name, 1, f"{value:.2f}", f"{path.stem} {box[:4].round()}"
+
+
+def curve(setup: Setup) -> Rows:
+    """Cars of the scenes of 0.1 to 0.2 m. A box on a lorry is neither right nor wrong."""
+    yield "Metres per pixel", "Recall", "Precision", "With `--no-zoom`"
+    images = read_dataset(setup.data / "dota-tiles", setup.split).images
+    images = [image for image in images if image.gsd and 0.1 <= image.gsd <= 0.2 and CAR in image.names]
+    images = images[:: setup.every]
+    truth = tuple(
+        replace(
+            image,
+            names=np.where(image.names == LORRY, CAR, image.names),
+            difficult=image.difficult | (image.names != CAR),
+        )
+        for image in images
+    )
+    for gsd in RESOLUTIONS:
+        runs: dict[bool, list[Detections]] = {True: [], False: []}
+        for image in images:
+            rgb = pixels(image.image)
+            side = round(len(rgb) * image.gsd / gsd)
+            rgb = cv2.resize(
+                rgb, (side, side), interpolation=cv2.INTER_AREA if side < 512 else cv2.INTER_CUBIC
+            )
+            for zoom, results in runs.items():
+                boxes = setup.scan(rgb, image.name, gsd, zoom=zoom)
+                boxes = replace(boxes, boxes=boxes.boxes * ([512 / side] * 4 + [1]), sheared=None)
+                results.append(boxes[boxes.names == CAR])
+        (precision, recall), (_, before) = (
+            precision_recall(Dataset(Path(), truth, (CAR,)), results, "centre") for results in runs.values()
+        )
+        yield (
+            gsd,
+            f"{recall.value:.2f} of {recall.total}",
+            f"{precision.value or 0:.2f}",
+            f"{before.value:.2f}",
+        )
+
+
+def withheld(setup: Setup) -> Rows:
+    yield "`dota-tiles`", "mAP", "Processor time", "Estimates within a factor of 1.5"
+    labels = read_dataset(setup.data / "dota-tiles", setup.split)
+    labels = replace(labels, images=labels.images[:: setup.every])
+    for name, zoom, known in (
+        ("At its own size", False, False),
+        ("Withheld", True, False),
+        ("Known", True, True),
+    ):
+        started = time.process_time()
+        results = [
+            setup.scan(i.image, i.name, i.gsd if known else None, zoom=zoom, min_score=SCORING_FLOOR)
+            for i in labels.images
+        ]
+        seconds = time.process_time() - started
+        pairs = [(i.gsd, r.report.resolution.gsd) for i, r in zip(labels.images, results, strict=True)]
+        errors = [max(a / b, b / a) for a, b in pairs if a and b and not known]
+        close = f"{sum(error < 1.5 for error in errors)} of {len(errors)}" if errors else ""
+        yield name, f"{score(labels, results).map:.4f}", f"{seconds:.0f} s", close
+
+
+def estimating(setup: Setup) -> Rows:
+    yield "Picture", "Megapixels", "Processor time", "Estimate", "True"
+    city = setup.data / "drone-photos" / "city" / "DJI_0010.JPG"
+    frame = read_dataset(setup.data / "drone-cars", setup.drone_split).images[0].image
+    scenes = read_dataset(setup.data / "dota-scenes").images
+    cases = [(city, None), (setup.data / "cases" / "drone-photo-scale" / "input" / "DJI_0001.JPG", None)]
+    for path, gsd in [*cases, (frame, None), *((scene.image, scene.gsd) for scene in scenes)]:
+        with open_raster(path) as tagged, open_raster(pixels(path)) as raster:
+            times = []
+            for _ in range(3):
+                started = time.process_time()
+                estimate = Scanner(setup.model).resolution(raster)
+                times.append(time.process_time() - started)
+            true = gsd or tagged.gsd
+            size = f"{raster.width * raster.height / 1e6:.1f}"
+        yield path.name, size, f"{min(times):.3f} s", estimate.gsd or "unknown", f"{true:.3f}" if true else ""
+
+
+def cases(setup: Setup) -> Rows:
+    yield "Drawn case of 32 cars", "Found"
+    for name in ("fine-orthophoto", "drone-photo-scale"):
+        [path] = (setup.data / "cases" / name / "input").iterdir()
+        yield f"`{name}`", setup.scan(path, name).counts()
+
+
+CASES = {case.__name__: case for case in (drones, large, beach, curve, withheld, estimating, cases)}
+
+
+def main() -> None:
+    parser = parser_for("benchmarks.zoom", __doc__, scenes=True)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}; all by default")
+    parser.add_argument("--every", type=int, default=1, help="use one image in so many")
+    parser.add_argument("--pictures", type=Path, help="a folder for pictures of the results")
+    args = parser.parse_args()
+    if unknown := set(args.cases) - set(CASES):
+        parser.error(f"unknown case {unknown.pop()}")
+    setup = Setup(args.data, args.split, skysift.load(args.model, "cpu"), args.every, args.pictures)
+    for name in args.cases or CASES:
+        print()
+        for number, cells in enumerate(CASES[name](setup)):
+            (row if number else header)(*cells)
+
+
+if __name__ == "__main__":
+    main()

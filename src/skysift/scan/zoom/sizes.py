@@ -1,0 +1,136 @@
+"""Judging boxes by their size on the ground: a 4.5 m vehicle is a car, and nothing 1 m long is a ship."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from skysift.geo.resolution import Resolution
+from skysift.geometry import hulls, overlapping_pairs, paired_iou
+from skysift.runtime.bundle import ClassSize, Manifest
+from skysift.runtime.candidates import RIVAL_IOU, Candidates
+from skysift.scan.inference import Patch, ScanView, WindowResult
+from skysift.scan.windows import Window
+
+ERROR = 0.1
+"""The likely relative error of a measured length, from its box and from the resolution."""
+SECOND_OPINION = 0.2
+"""A box with this share of the default score can still say which class an object is."""
+GUESSED = 1.5
+"""The limits of size are this much wider where the resolution is an estimate."""
+_Z95 = 1.645
+
+
+def density(values: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """How common `values` are, per unit of their logarithm, given (..., 3) percentiles as in `Spread`.
+
+    Each side of the median is half a log-normal curve, widened by the error of measurement.
+    """
+    low, middle, high = np.moveaxis(np.log(spreads), -1, 0)
+    below, above = np.hypot((middle - low) / _Z95, ERROR), np.hypot((high - middle) / _Z95, ERROR)
+    offset = np.log(values) - middle
+    z = offset / np.where(offset < 0, below, above)
+    return np.asarray(np.exp(-z * z / 2) / (below + above) * np.sqrt(2 / np.pi))
+
+
+def table(manifest: Manifest, field: str, columns: int) -> np.ndarray:
+    """(K, columns) one field of each class's `ClassSize`; NaN where there is none."""
+    sizes: dict[str, ClassSize] = manifest.zoom.classes if manifest.zoom else {}
+    rows = [getattr(sizes[name], field) if name in sizes else [None] * columns for name in manifest.classes]
+    return np.array(rows, float)
+
+
+def is_cut(boxes: np.ndarray, window: Window) -> np.ndarray:
+    """Which boxes reach the window's edge, so that their objects may be longer."""
+    return np.asarray(((hulls(boxes) - window) * (1, 1, -1, -1) < 2).any(1))
+
+
+@dataclass(frozen=True)
+class SizeRule:
+    """What a model's class sizes say of the boxes of one view."""
+
+    manifest: Manifest
+    ruler: Resolution | None
+    """Of the scene, in the unit of the sizes. Without it, only lengths in pixels can be judged."""
+    ratio: tuple[float, float]
+    """The scene's pixels to one of the view's, along x and y."""
+
+    def lengths(self, boxes: np.ndarray) -> np.ndarray:
+        pixels = boxes[:, 2:4].max(1)
+        if self.ruler is None:
+            return pixels
+        scale = self.ruler.pixels_per_metre(boxes[:, :2] * self.ratio).clip(1e-6)
+        return np.asarray(pixels * np.sqrt(np.prod(self.ratio)) / scale)
+
+    def credible(self, found: Candidates, extent: Window) -> np.ndarray:
+        """(N,) which boxes have a length that their class can have."""
+        least, most = table(self.manifest, "limits" if self.ruler else "pixel_limits", 2)[found.labels].T
+        slack = GUESSED if self.ruler and self.ruler.source == "pixels" else 1
+        lengths = self.lengths(found.boxes)
+        short = (lengths * slack < least) & ~is_cut(found.boxes, extent)
+        return np.asarray(~short & ~(lengths > most * slack))
+
+    def reclassed(self, found: Candidates, window: Window) -> Candidates:
+        """Where two classes claim one object, its size may decide for the one that scored less.
+
+        The score of the class that the size speaks against is still evidence that an object is there, so
+        it passes to the other, as far as the size rules it out.
+        """
+        if len(np.unique(found.labels)) < 2:
+            return found
+        bounds = hulls(found.boxes)
+        i, j = overlapping_pairs(bounds, bounds)
+        i, j = (rows[found.labels[i] != found.labels[j]] for rows in (i, j))
+        same = paired_iou(found.boxes[i], found.boxes[j]) > RIVAL_IOU
+        i, j = i[same], j[same]
+        cut = is_cut(found.boxes, window)
+        cut = cut[i] | cut[j]
+        odds = self._fit(found[j], cut) / self._fit(found[i], cut)
+        wins = (odds < 1) & (found.scores[i] > odds * found.scores[j])
+        i, j, odds = i[wins], j[wins], odds[wins]
+        passed = np.zeros(len(found))
+        np.maximum.at(passed, i, found.scores[j] * (1 - odds))
+        scores = (found.scores + (1 - found.scores) * passed).astype(np.float32)
+        ceiling = SECOND_OPINION * self.manifest.thresholds.min_score
+        scores[j] = np.minimum(found.scores[j], ceiling)
+        return replace(found, scores=scores)
+
+    def _fit(self, found: Candidates, cut: np.ndarray) -> np.ndarray:
+        """How common each box's size is in its class. A `cut` object may be longer, so its width tells."""
+        lengths, widths = (spreads[found.labels] for spreads in self._spreads)
+        length = self.lengths(found.boxes)
+        width = length * found.boxes[:, 2:4].min(1).clip(1) / found.boxes[:, 2:4].max(1)
+        reached = density(np.fmax(length, lengths[:, 1]), lengths) / density(lengths[:, 1], lengths)
+        return np.where(cut, reached * density(width, widths), density(length, lengths)) + 1e-6
+
+    @cached_property
+    def _spreads(self) -> tuple[np.ndarray, np.ndarray]:
+        return table(self.manifest, "lengths", 3), table(self.manifest, "widths", 3)
+
+
+@dataclass(frozen=True)
+class SizedView(ScanView):
+    """A view whose boxes get their class by their size too, before any is left out for its class or score."""
+
+    rule: SizeRule
+
+    def detect(
+        self, windows: Sequence[Window], patch: Patch | None = None, oan: float | None = None
+    ) -> list[WindowResult]:
+        return self._judged(self._unfiltered.detect(windows, patch, oan))
+
+    def detect_reduced(self, window: Window, shrink: int) -> list[WindowResult]:
+        return self._judged(self._unfiltered.detect_reduced(window, shrink))
+
+    @cached_property
+    def _unfiltered(self) -> ScanView:
+        floor = min(self.min_score, SECOND_OPINION * self.model.manifest.thresholds.min_score)
+        return ScanView(self.raster, self.model, np.arange(len(self.model.classes)), floor)
+
+    def _judged(self, results: list[WindowResult]) -> list[WindowResult]:
+        judged = [self.rule.reclassed(result.found, result.window) for result in results]
+        return [
+            result._replace(found=self._sought(found[found.scores >= self.min_score]))
+            for result, found in zip(results, judged, strict=True)
+        ]

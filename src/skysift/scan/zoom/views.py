@@ -1,0 +1,212 @@
+"""Choosing the zooms at which a scene is scanned, from its resolution and the classes sought.
+
+The main view shows the smallest class no larger than it needs. Classes that are too small there get an
+enlarged view, and those that may be too large get a reduced one. An oblique photo is cut into bands of about
+one resolution, each with its own views.
+"""
+
+import math
+import zlib
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from skysift.errors import SkysiftError
+from skysift.geo.resolution import Resolution
+from skysift.imagery import Raster
+from skysift.runtime.bundle import ClassSize, Manifest, ZoomRecord
+from skysift.scan.passes import Role
+from skysift.scan.resolution import MAX_ENLARGEMENT, MAX_WHOLE, SQUARE, Sizing, choose_sizing, coarse_zoom
+
+WORTHWHILE = 1.15
+"""A zoom that is nearer than this factor to another is not worth its own view."""
+SHARED = 1.6
+"""Classes whose enlargements lie within this factor share a view."""
+REDUCTION = 4
+"""The reduced view is this many times smaller than the main one."""
+BAND = 1.6
+"""The resolution varies by this factor at most within a band of an oblique photo."""
+DEPTH, FARTHEST = 2.5, 100
+"""In multiples of the distance to a photo's nearest ground: how far it is always scanned, and how far at
+most. In between, the scan ends where the smallest class would need enlarging: such ground is seen from the
+side, and mostly hidden."""
+
+
+class ViewSpec(NamedTuple):
+    """A scene at one zoom. With the scene and the scanner, it decides the result of every task."""
+
+    fx: float
+    fy: float
+    labels: tuple[int, ...]
+    """The classes sought in it."""
+    role: Role = "main"
+    whole: bool = False
+    """Whether the model sees it as one window."""
+    ruler: Resolution | None = None
+    """The scene's resolution in the unit of the model's class sizes, where those apply."""
+    band: tuple[float, float] | None = None
+    """In an oblique photo, it covers the ground that has from so many to so many pixels per unit."""
+    record: int | None = None
+    """A checksum of those sizes, so that a journal can tell when they have changed."""
+    number: int | None = None
+    """For the only view of a scale, that scale's number, by which a journal knows it."""
+
+
+class Plan(NamedTuple):
+    scales: list[list[ViewSpec]]
+    """For each of the user's scales, its views. Each main view is followed by those that it guides."""
+    notes: tuple[str, ...]
+
+
+def plan_views(
+    raster: Raster,
+    resolution: Resolution,
+    manifest: Manifest,
+    labels: Sequence[int],
+    scales: Sequence[float],
+    model_gsd: float | None = None,
+) -> Plan:
+    record = manifest.zoom
+    ruler = record and _in_units(resolution, record, model_gsd)
+    if record is None or ruler is None or manifest.resize is not None:
+        sizing = choose_sizing(raster, manifest, model_gsd)
+        notes: tuple[str, ...] = ()
+        working = manifest.working_scale and manifest.working_scale.gsd
+        if resolution.source == "given" and (manifest.resize or not (manifest.gsd or model_gsd or working)):
+            notes = (_unused(manifest),)
+        if (
+            resolution.gsd is None
+            and not manifest.resize
+            and (model_gsd or (record and record.unit == "metres"))
+        ):
+            notes = ("The resolution is unknown, so it was scanned at its own size; --gsd would state it.",)
+        views = [[_only_view(sizing, labels, scale, k)] for k, scale in enumerate(scales)]
+        return Plan(views, (*sizing.notes, *notes))
+
+    assert ruler.gsd is not None
+    sizes = {k: record.classes.get(manifest.classes[k]) for k in labels}
+    known = manifest.gsd if record.unit == "metres" else None
+    stretch = math.sqrt(ruler.aspect) if max(ruler.aspect, 1 / ruler.aspect) >= SQUARE else 1
+    bands = _bands(raster, ruler, known, sizes.values()) if ruler.slope else [(ruler.gsd, None)]
+    zooms = [
+        (zoom, role, sought, band)
+        for gsd, band in bands
+        for zoom, role, sought in _zooms(gsd, sizes, record.largest, _least_zoom(raster, gsd, known, ruler))
+    ]
+    crc = zlib.crc32(record.model_dump_json().encode())
+    views = [
+        [
+            ViewSpec(zoom * scale * stretch, zoom * scale / stretch, sought, role, False, ruler, band, crc)
+            for zoom, role, sought, band in zooms
+        ]
+        for scale in scales
+    ]
+    unseen = [manifest.classes[k] for k, size in sizes.items() if size and _unseen(size, bands[0][0])]
+    notes = (f"Too small to be seen at this resolution, as a rule: {', '.join(unseen)}.",) if unseen else ()
+    shortest = min((size.lengths[0] for size in sizes.values() if size), default=0)
+    if (
+        len(sizes) == sum(map(bool, sizes.values()))
+        and max(raster.width, raster.height) * ruler.gsd < shortest
+    ):
+        notes += ("The whole image is shorter than the objects sought: check that its resolution is right.",)
+    if (last := bands[-1][1]) and ruler.pixels_per_metre(_corners(raster)).min() * 1.01 < last[0]:
+        notes += ("The sky, and ground too far away to see objects on, were left out.",)
+    if resolution.source == "given" and record.unit == "pixels" and not model_gsd:
+        notes += (_unused(manifest),)
+    return Plan(views, notes)
+
+
+def _only_view(sizing: Sizing, labels: Sequence[int], scale: float, number: int) -> ViewSpec:
+    whole = sizing.fitted and scale <= MAX_WHOLE
+    return ViewSpec(sizing.fx * scale, sizing.fy * scale, tuple(labels), whole=whole, number=number)
+
+
+def _unused(manifest: Manifest) -> str:
+    if manifest.resize:
+        return "--gsd does not change the zoom of a model that was trained on whole images."
+    return "--gsd does not change the zoom, as the model records no resolution; state it with --model-gsd."
+
+
+def _in_units(resolution: Resolution, record: ZoomRecord, model_gsd: float | None) -> Resolution | None:
+    """`resolution` with the record's unit in place of the metre, if the two can be related."""
+    if record.unit == "metres":
+        return resolution if resolution.gsd else None
+    if model_gsd and resolution.gsd:
+        slope = resolution.slope and tuple(term * model_gsd for term in resolution.slope)
+        return resolution._replace(gsd=resolution.gsd / model_gsd, slope=slope)  # type: ignore[arg-type]
+    return Resolution("pixels", resolution.relative, resolution.aspect) if resolution.relative else None
+
+
+def _least_zoom(raster: Raster, gsd: float, known: tuple[float, float] | None, ruler: Resolution) -> float:
+    """A scene that is coarser than any that the model knows is enlarged whole, or its scout is blind."""
+    if known is None or gsd <= known[1] * 1.01 or ruler.source == "pixels":
+        return 0
+    return coarse_zoom(raster.scene.name, gsd, known)
+
+
+def _zooms(
+    gsd: float, sizes: dict[int, ClassSize | None], largest: float, least: float
+) -> list[tuple[float, Role, tuple[int, ...]]]:
+    """The zooms for ground of one resolution, each with its role and classes."""
+    measured = {k: size for k, size in sizes.items() if size}
+    usual, fair, best = (
+        {k: getattr(size, mark) * gsd / size.lengths[1] for k, size in measured.items()}
+        for mark in ("usual", "fair", "best")
+    )
+    main = 1.0
+    if measured:
+        smallest = min(measured, key=lambda k: measured[k].lengths[1])
+        main = max(best[smallest], usual[smallest], *fair.values())
+    main = _rounded(max(main if main * WORTHWHILE < 1 else 1, least))
+    zooms: list[tuple[float, Role, tuple[int, ...]]] = [(main, "main", tuple(sizes))]
+
+    wanted = {
+        k: min(best[k], MAX_ENLARGEMENT)
+        for k, size in measured.items()
+        if fair[k] > main * 1.01 and not _unseen(size, gsd)
+    }
+    while wanted and (zoom := max(wanted.values())) > main * WORTHWHILE:
+        zooms.append((_rounded(zoom), "enlarged", tuple(k for k in wanted if wanted[k] * SHARED >= zoom)))
+        wanted = {k: own for k, own in wanted.items() if k not in zooms[-1][2]}
+
+    if large := tuple(k for k, size in measured.items() if _longest(size) * main / gsd > largest):
+        zooms.append((main / REDUCTION, "reduced", large))
+    return zooms
+
+
+def _unseen(size: ClassSize, gsd: float) -> bool:
+    """Whether even the class's long objects stay too small at the greatest enlargement."""
+    return size.lengths[2] / gsd * MAX_ENLARGEMENT < size.fair
+
+
+def _longest(size: ClassSize) -> float:
+    """A length that few of the class exceed. Labels that overflowed their images understate it."""
+    return size.lengths[2] * (1 if size.limits[1] else REDUCTION)
+
+
+def _bands(
+    raster: Raster, ruler: Resolution, known: tuple[float, float] | None, sizes: Iterable[ClassSize | None]
+) -> list[tuple[float, tuple[float, float] | None]]:
+    """Each band's resolution and its range of pixels per unit, nearest first."""
+    corners = ruler.pixels_per_metre(_corners(raster))
+    near = float(corners.max())
+    needed = max((max(size.fair, size.usual) / size.lengths[1] for size in sizes if size), default=0)
+    far = max(corners.min(), min(needed, near / DEPTH), 1 / known[1] if known else 0, near / FARTHEST)
+    if far >= near:
+        raise SkysiftError(
+            f"{raster.scene.name}: by its camera's tags, even the nearest ground is too far away for the "
+            f"model, at {1 / near:.3g} m per pixel; if that is wrong, give --gsd"
+        )
+    edges = np.geomspace(near, far, math.ceil(math.log(near / far, BAND)) + 1).tolist()
+    return [(1 / math.sqrt(high * low), (low, high)) for high, low in pairwise(edges)]
+
+
+def _corners(raster: Raster) -> np.ndarray:
+    return np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * (raster.width, raster.height)
+
+
+def _rounded(zoom: float) -> float:
+    """To three digits, so that the photos of a flight are not told apart by their last bits."""
+    return float(f"{zoom:.3g}")
