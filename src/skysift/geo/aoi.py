@@ -1,6 +1,5 @@
 """Areas of interest, read from a vector file."""
 
-from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -18,7 +17,8 @@ from skysift.geo.layers import FAR, POLYGONAL, in_pixels, layer_of, read_layers
 from skysift.geo.scene import Scene
 
 _STEPS = 512
-"""An outline is cut into at least this many pieces, since a straight line bends in another CRS."""
+"""An outline is cut into this many pieces, since a straight line bends in another CRS."""
+_SHORTEST = 1e-9
 _SMALLEST_PIXEL_AREA = 256
 _AROUND = 0.02
 """Polygons are cut off this share of a scene's perimeter beyond it."""
@@ -52,15 +52,16 @@ class AreaOfInterest:
         polygons: list[shapely.Geometry] = []
         start = 0
         for layer, tree in zip(self.layers, self._trees, strict=True):
-            near, shapes = np.arange(len(layer.shapes)), layer.shapes
+            near, shapes, step = np.arange(len(layer.shapes)), layer.shapes, _SHORTEST
             if scene.placement is not None:
                 outline = footprint(scene, layer.crs)
                 around = shapely.buffer(outline, _AROUND * shapely.length(outline), quad_segs=2)
                 near = np.sort(tree.query(around, "intersects"))
                 # A camera's view of the ground does not go on for ever, as a map's does.
                 shapes = shapely.intersection(shapes[near], around if scene.transform else outline)
+                step = max(shapely.length(outline) / _STEPS, step)
             rows += (start + near).tolist()
-            polygons += list(ground_in_pixels(shapes, layer.crs, scene, layer.path))
+            polygons += list(ground_in_pixels(shapes, layer.crs, scene, layer.path, step))
             start += len(layer.shapes)
         if scene.placement is None:
             seen = shapely.intersection(polygons, shapely.box(0, 0, scene.width, scene.height))
@@ -72,22 +73,29 @@ class AreaOfInterest:
 
     def by_name(self, crs: str) -> tuple[str, dict[str, shapely.Geometry]]:
         """A CRS, and one shape in it for each name. `crs` is that of polygons whose file states none."""
-        target, names = self.layers[0].crs or crs, iter(self.names)
-        parts: dict[str, list[shapely.Geometry]] = defaultdict(list)
-        for layer in self.layers:
-            move = partial(georef.reproject, source=layer.crs or crs, target=target)
-            for shape, name in zip(shapely.transform(layer.shapes, move), names, strict=False):
-                parts[name] += list(shapely.get_parts(shape))
-        return target, {name: shapely.MultiPolygon(polygons) for name, polygons in parts.items()}
+        target = self.layers[0].crs or crs
+        moves = (partial(georef.reproject, source=layer.crs or crs, target=target) for layer in self.layers)
+        shapes = np.concatenate(list(map(shapely.transform, (layer.shapes for layer in self.layers), moves)))
+        parts, owners = shapely.get_parts(shapes, return_index=True)
+        numbers = {name: k for k, name in enumerate(dict.fromkeys(self.names))}
+        groups = np.array([numbers[name] for name in self.names])[owners]
+        order, joined = np.argsort(groups, kind="stable"), np.full(len(numbers), shapely.MultiPolygon())
+        shapely.multipolygons(parts[order], indices=groups[order], out=joined)
+        return target, dict(zip(numbers, joined, strict=True))
 
 
-def ground_in_pixels(shapes: np.ndarray, crs: str | None, scene: Scene, path: Path) -> np.ndarray:
-    """Polygons of any extent as valid ones in pixels. Parts far from the scene may be cut away."""
+def ground_in_pixels(
+    shapes: np.ndarray, crs: str | None, scene: Scene, path: Path, step: float = _SHORTEST
+) -> np.ndarray:
+    """Polygons of any extent as valid ones in pixels. Parts far from the scene may be cut away.
+
+    A side no longer than `step`, in the units of `crs`, is taken to stay straight.
+    """
     shapes = _valid(shapes)
     if crs is not None and georef.on_earth(scene):
         if any(name in crs for name in ("EPSG:4326", "EPSG::4326", "CRS84")):
             shapes = _valid(shapely.intersection(shapes, _surroundings(scene)))
-        shapes = shapely.segmentize(shapes, np.maximum(shapely.length(shapes) / _STEPS, 1e-9))
+        shapes = shapely.segmentize(shapes, np.maximum(shapely.length(shapes) / _STEPS, step))
     shapes = in_pixels(shapes, crs, scene)
     if (shapely.get_coordinates(shapes) >= FAR).any():
         raise SkysiftError(f"{path} reaches beyond the CRS of {scene.name}; save it in EPSG:4326")
