@@ -13,7 +13,6 @@ from benchmarks.claims.runs import RECIPES, log, parser_with_runs, trained
 from benchmarks.intervals import mean_ap
 from benchmarks.measure import detect_all
 from benchmarks.scenes import build, cut_of
-from skysift.api.evaluation import timed_tiles
 from skysift.datasets.labels import Dataset
 from skysift.datasets.loading import read_dataset
 from skysift.evaluation.gating import Tile, TradeOff, trade_off
@@ -23,6 +22,7 @@ from skysift.nn.network import Network
 from skysift.runtime.model import Model, padded
 from skysift.runtime.torch_engine import load_network
 from skysift.scan.pipeline import SCORING_FLOOR
+from skysift.scan.tile_costs import timed_tiles
 from skysift.training.config import build_config
 from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
 from skysift.training.gates.oan_fitting import fit_oan

@@ -1,12 +1,9 @@
 """Scoring a model, or result files, against labels."""
 
-import math
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from skysift.api.inputs import Plan
 from skysift.api.running import Pipeline
@@ -18,15 +15,13 @@ from skysift.datasets.renaming import Rename, check_renamed, new_names
 from skysift.datasets.synonyms import class_hint
 from skysift.detections import Detections
 from skysift.errors import SkysiftError
-from skysift.evaluation.gating import TimedTile, TradeOff, deciles, trade_off
+from skysift.evaluation.gating import TradeOff, deciles, trade_off
 from skysift.evaluation.scoring import Metric, Scores, check_classes, check_metric, score
-from skysift.imagery import open_raster
 from skysift.runtime.bundle import DEFAULT_MODEL
 from skysift.runtime.loading import Device, load
 from skysift.runtime.model import Model
-from skysift.scan.inference import ScanView
 from skysift.scan.pipeline import SCORING_FLOOR, Gate
-from skysift.scan.resolution import choose_sizing
+from skysift.scan.tile_costs import timed_tiles
 from skysift.stream.sources import ImageSource, Reading
 
 CREDIBLE = 0.001, 5
@@ -150,29 +145,3 @@ def _resolutions(dataset: Dataset) -> dict[str | None, float]:
 
 def _source(resolutions: Mapping[str | None, float], name: str | None, path: Path) -> ImageSource:
     return ImageSource(path, Reading(gsd=resolutions.get(name)), name)
-
-
-def timed_tiles(model: Model, name: str, path: Path) -> Iterator[TimedTile]:
-    """The tiles of an ungated scan. A model of whole images has one for each image."""
-    with open_raster(path, name=name) as raster:
-        sizing = choose_sizing(raster, model.manifest)
-        view = ScanView(
-            sizing.view(raster, 1) if sizing.fitted else raster, model, model.labels_of(None), SCORING_FLOOR
-        )
-        shrink = raster.width / view.extent.width
-        for window in [view.extent] if sizing.fitted else view.policy.tiles(view.extent):
-            pixels = [view.read(window).pixels.rgb]
-            _, trunk = _timed(model.detect, pixels, SCORING_FLOOR, math.inf)  # No tile passes this threshold.
-            [prediction], whole = _timed(model.detect, pixels, SCORING_FLOOR)
-            found = model.settled(model.trimmed(prediction.found, window.width, window.height), SCORING_FLOOR)
-            boxes = found.placed(window.x0, window.y0).boxes * (shrink, shrink, shrink, shrink, 1)
-            detections = Detections(boxes, found.scores, found.labels, model.classes, raster.scene)
-            x0, y0, x1, y1 = (edge * shrink for edge in window)
-            yield TimedTile(
-                (x0, y0, x1, y1), float(prediction.objectness.max()), detections, trunk, max(whole - trunk, 0)
-            )
-
-
-def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    started = time.perf_counter()
-    return function(*arguments), time.perf_counter() - started
