@@ -70,11 +70,11 @@ def train(
         _describe(corpus, log)
         run["data"] = corpus.digest
         ranks.first(lambda: _check_resumable(path, run))
-        config = config.model_copy(update={"network": _with_lengths(config, corpus, parent)})
+        config = config.model_copy(update={"network": with_lengths(config, corpus, parent)})
         torch.manual_seed(config.schedule.seed)
         fresh = ranks.rank == 0 and not path.exists()
         network = ranks.own(lambda: _network(config, corpus, start, parent, fresh))
-        batches, manifest = sampler(corpus, config, ranks), _draft(config, corpus, parent)
+        batches, manifest = sampler(corpus, config, ranks), draft_manifest(config, corpus, parent)
 
         def validate(average: Network) -> Scores | None:
             if not any(chip.occupied for chip in corpus.calib):
@@ -179,7 +179,7 @@ def _check_resumable(path: Path, run: dict[str, Any]) -> None:
             raise SkysiftError(f"{path.parent} holds a run whose {key} differed; choose another folder")
 
 
-def _with_lengths(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> NetworkConfig:
+def with_lengths(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> NetworkConfig:
     """The network's settings, with the longest object of each class that it, or its parent, is shown."""
     longest = np.zeros(len(corpus.classes))
     for chip in corpus.train:
@@ -209,7 +209,7 @@ def _network(
     return network
 
 
-def _draft(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> Manifest:
+def draft_manifest(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> Manifest:
     """The manifest before calibration."""
     gsds, gsd = [chip.gsd for chip in corpus.train if chip.gsd], None
     if gsds:
