@@ -35,8 +35,9 @@ def test_a_video_gives_rows_a_marked_copy_and_a_summary(cli, pan):
         (path.stem, 4, 0.4),
     ]
     assert [time for time, _ in read_clip("a.mp4")] == pytest.approx([0, 0.1, 0.4])
-    assert (stats["frames"], stats["objects"], stats["images"][0]["objects"]) == (3, len(rows), len(rows))
-    assert f"Found {len(rows)} objects in 3 frames of {path.stem}" in out
+    objects = len({row["id"] for row in rows})
+    assert (stats["frames"], stats["objects"], stats["images"][0]["objects"]) == (3, objects, objects)
+    assert f"Found {objects} objects in 3 frames of {path.stem}, from {3 * objects} sightings" in out
 
     still = skysift.detect(read_clip(path)[2][1])
     assert [float(row["x1"]) for row in rows if row["frame"] == "2"] == pytest.approx(

@@ -23,7 +23,8 @@ def test_an_object_once_found_is_kept_when_the_scout_loses_it(tmp_path, monkeypa
     frames = [paint(1600, 400, box, visibility=float(k == 2)) for k, box in enumerate(boxes)]
     model = paint_model()
     model.engine.workers = workers
-    found = list(skysift.detect_video(write_clip(tmp_path / "a.mkv", frames, **EXACT), model=model))
+    path = write_clip(tmp_path / "a.mkv", frames, **EXACT)
+    found = list(skysift.detect_video(path, model=model, track=False))
     assert [len(each) for each in found] == [0, 0] + [1] * 8
     assert np.concatenate([each.boxes for each in found]) == pytest.approx(np.array(boxes[2:]), abs=1)
     assert max(each.report.scanned for each in found) < 0.2

@@ -149,7 +149,7 @@ def detect_video(
     gsd: float | None = None,
     ground_height: float | None = None,
     aoi: Any = None,
-    every: int = 1,
+    every: int | None = None,
     track: bool = True,
     lines: Any = None,
     sightings: bool = False,
@@ -168,7 +168,8 @@ def detect_video(
 
     Args:
         source: A video file, or several files and folders.
-        every: Scan frames 0, `every` and so on.
+        every: Scan frames 0, `every` and so on in full, and give only those. By default every frame is given,
+            but only ground that is new or has changed is scanned, a few times a second.
         track: With tracking, a video's frames come once all of it has been scanned. Without, each comes as
             soon as it is scanned, and every box counts as an object.
         lines: Lines to count crossings of, in any form that `aoi` takes.

@@ -31,10 +31,11 @@ def for_images(images: Named, settings: Settings, notes: Sequence[str] = ()) -> 
 
 def for_videos(videos: Named, settings: Settings, notes: Sequence[str] = ()) -> Plan:
     settings.refuse(["bands", "cluster", "format"], "for images, not for videos")
-    every = 1 if settings.every is None else settings.every
-    if every < 1 or every % 1:
+    every = settings.every
+    if every is not None and (every < 1 or every % 1):
         raise SkysiftError(f"every must be a whole number of frames from 1, not {every}")
-    return Plan(videos, partial(_video, settings, int(every)), stages.for_videos(settings), notes)
+    every = int(every) if every else None if settings.track and settings.gate != "off" else 1
+    return Plan(videos, partial(_video, settings, every), stages.for_videos(settings), notes)
 
 
 def for_command(inputs: Sequence[str | Path], settings: Settings) -> Plan:
@@ -63,5 +64,5 @@ def _image(settings: Settings, name: str | None, location: Any) -> Source:
     return ImageSource(location, settings.reading, name)
 
 
-def _video(settings: Settings, every: int, name: str | None, location: Any) -> Source:
+def _video(settings: Settings, every: int | None, name: str | None, location: Any) -> Source:
     return VideoSource(location, settings.reading, name, every)

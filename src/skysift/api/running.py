@@ -96,7 +96,9 @@ class Pipeline:
             for outcome in outcomes:
                 if not isinstance(outcome, Failure):
                     count += 1
-                    advance()
+                    footage = outcome.picture.footage
+                    for _ in range(1 + len(footage.followed if footage else ())):
+                        advance()
                     yield outcome
                 elif isinstance(outcome.error, Halt):
                     raise outcome.error

@@ -16,6 +16,11 @@ def for_images(settings: Settings) -> list[Stage]:
 
 
 def for_videos(settings: Settings) -> list[Stage]:
-    return [
-        number_objects,
-    ]
+    if not settings.track:
+        settings.refuse(["aoi", "lines"], "for tracked videos: leave out track=False")
+        return [number_objects]
+    from skysift.geo.lines import CountingLines
+    from skysift.objects.tracking.stage import Tracking
+
+    lines = None if settings.lines is None else CountingLines(settings.lines)
+    return [Tracking(lines, settings.gsd, settings.ground_height or 0)]

@@ -30,7 +30,10 @@ def detect(
     zoom: options.Zoom = True,
     model_gsd: options.ModelGsd = None,
     sightings: options.Sightings = False,
-    every: Annotated[int | None, typer.Option(metavar="N", help="In a video, scan one frame in N.")] = None,
+    every: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="In a video, scan one frame in N in full, and leave out the others."),
+    ] = None,
     lines: Annotated[
         Path | None, typer.Option(help="In a video, count crossings of this file's lines.")
     ] = None,

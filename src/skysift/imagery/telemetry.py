@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skysift.errors import SkysiftError
 from skysift.geo.camera import Camera
 from skysift.imagery.subtitles import Cue, read_embedded, read_subrip, sidecar
 
@@ -37,7 +38,7 @@ class Reading(NamedTuple):
     lon: float
     lat: float
     height: float
-    """Metres above the take-off point."""
+    """Metres above the ground."""
     yaw: float
     pitch: float
     roll: float
@@ -67,12 +68,12 @@ class Reading(NamedTuple):
 
 
 class Telemetry:
-    def __init__(self, source: str, cues: Iterable[Cue]) -> None:
+    def __init__(self, source: str, cues: Iterable[Cue], ground_height: float = 0) -> None:
         self.source = source
         """What messages call it."""
         flat = array("d")
         for start, text in cues:
-            flat.extend((math.nan if start is None else start, *_reading(text)))
+            flat.extend((math.nan if start is None else start, *_reading(text, ground_height)))
         table = np.array(flat).reshape(-1, 1 + len(Reading._fields))
         if np.isnan(table[:, 0]).all() and len(table):  # One dialect has only the time of day.
             table[:, 0] = table[:, -1] - np.fmin.reduce(table[:, -1])
@@ -95,6 +96,10 @@ class Telemetry:
         """Whether this field of a `Reading` is ever recorded."""
         return name in self._series
 
+    def knows(self, seconds: float) -> tuple[bool, bool]:
+        """Whether it has a position for that moment, and whether it has a height."""
+        return not math.isnan(self._value("lon", seconds)), not math.isnan(self._value("height", seconds))
+
     def at(self, seconds: float) -> Reading:
         return Reading(*(self._value(name, seconds) for name in Reading._fields))
 
@@ -116,27 +121,31 @@ class Telemetry:
         return float(values[nearest] + late * (name == "clock"))
 
 
-def read_telemetry(video: Path) -> Telemetry | None:
-    """From the .SRT file beside the video, or else from its own subtitles. None if it has neither."""
+def read_telemetry(video: Path, ground_height: float = 0) -> Telemetry | None:
+    """From the .SRT file beside the video, or else from its own subtitles. None if it has neither.
+
+    `ground_height` is in metres above the take-off point.
+    """
+    if not math.isfinite(ground_height):
+        raise SkysiftError(f"the ground's height must be a number of metres, not {ground_height}")
     beside = sidecar(video)
-    return _read(
-        video, beside, *((each.stat().st_mtime_ns, each.stat().st_size) for each in (video, beside) if each)
-    )
+    versions = ((each.stat().st_mtime_ns, each.stat().st_size) for each in (video, beside) if each)
+    return _read(video, beside, ground_height, *versions)
 
 
 @lru_cache(2)
-def _read(video: Path, beside: Path | None, *_versions: object) -> Telemetry | None:
+def _read(video: Path, beside: Path | None, ground_height: float, *_versions: object) -> Telemetry | None:
     try:
-        telemetry = beside and Telemetry(beside.name, read_subrip(beside))
+        telemetry = beside and Telemetry(beside.name, read_subrip(beside), ground_height)
     except OSError as error:
         telemetry = beside and Telemetry(f"{beside.name} ({error.strerror})", ())
     if telemetry and telemetry.has("lon"):
         return telemetry
-    inside = Telemetry(f"the telemetry in {video.name}", read_embedded(video))
+    inside = Telemetry(f"the telemetry in {video.name}", read_embedded(video), ground_height)
     return inside if inside.has("lon") or inside.has("height") else telemetry
 
 
-def _reading(text: str) -> Reading:
+def _reading(text: str, ground_height: float) -> Reading:
     fields = {name.lower(): float(value) for name, value in _FIELD.findall(text)}
 
     def first(*names: str) -> float:
@@ -154,7 +163,7 @@ def _reading(text: str) -> Reading:
     if gimbal := _GIMBAL.search(text):
         pitch, roll, yaw = map(float, gimbal.groups())
     # `altitude` is left alone: some models count it from the sea, and some from the take-off point.
-    height = first("rel_alt", "barometer", "hb", "h")
+    height = first("rel_alt", "barometer", "hb", "h") - ground_height
     lens, zoom = first("focal_len"), _or(first("dzoom_ratio"), 1)
     if not re.search(r"focal_len ?: ?\d+\.", text):  # A whole number is in tenths of a millimetre.
         lens /= 10

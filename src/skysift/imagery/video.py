@@ -15,6 +15,7 @@ from av.video.reformatter import ColorRange
 from skysift.errors import SkysiftError
 from skysift.geo.scene import Scene
 from skysift.imagery.containers import CONTAINER_OPTIONS, is_cut_short, lacks_index
+from skysift.imagery.flow import reduced
 from skysift.imagery.inputs import is_url, shown
 from skysift.imagery.orientation import turned
 from skysift.imagery.subtitles import sidecar
@@ -31,6 +32,8 @@ _CODEC_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 _HDR_CURVES = {16: "PQ", 18: "HLG"}
 _MATRICES = {0, 1, 2, 4, 5, 6, 7, 9}
 """The colour matrices that FFmpeg's converter knows, by their numbers in ITU-T H.273."""
+_PLAIN_LUMA = {f"yuv{full}{chroma}p" for full in ("", "j") for chroma in (420, 422, 444)}
+"""Pixel formats whose first plane is the brightness in bytes."""
 _BT709, _YCGCO = 1, 8
 _FROM_YCGCO = np.array([[1, -1, 1, 0], [1, 1, 0, -128], [1, -1, -1, 256]], np.float32)
 _ORIENTATIONS = {
@@ -69,12 +72,26 @@ class Frame:
         full = self.stored.reformat(width, height, "yuv444p", dst_color_range=ColorRange.JPEG, threads=1)
         return turned(cv2.transform(np.dstack(list(full.to_ndarray())), _FROM_YCGCO), self.orientation)
 
+    def grey(self, size: tuple[int, int]) -> np.ndarray:
+        """Its brightness, upright and reduced to `size`, at a fraction of the cost of its colours."""
+        width, height = size[::-1] if self.orientation >= 5 else size
+        if self.stored.format.name in _PLAIN_LUMA:
+            plane = self.stored.planes[0]
+            luma = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]
+            return turned(reduced(luma, (width, height)), self.orientation)
+        small = self.stored.to_ndarray(
+            width=width, height=height, format="gray", interpolation="AREA", threads=1
+        )
+        return turned(small, self.orientation)
+
 
 class Video:
     """An open video, whose first frame has been decoded already. Its frames can be gone through once."""
 
-    def __init__(self, path: Path | str, name: str | None = None, threads: int = 1) -> None:
-        """`threads` is how many cores the decoder may use."""
+    def __init__(
+        self, path: Path | str, name: str | None = None, threads: int = 1, ground_height: float = 0
+    ) -> None:
+        """`threads` is how many cores the decoder may use. `ground_height` is above the take-off point."""
         if is_url(path):
             raise SkysiftError(f"{shown(path)} is a video, which must be a local file: download it first")
         self.path = Path(path).expanduser()
@@ -93,7 +110,7 @@ class Video:
                 self.notes += (f"The video is HDR ({curve}), and was read without tone mapping.",)
             if first.colorspace not in (*_MATRICES, _YCGCO):
                 self.notes += ("The video has a rare colour matrix, and was read as BT.709.",)
-            self._telemetry, size = read_telemetry(self.path), self._size(first)
+            self._telemetry, size = read_telemetry(self.path, ground_height), self._size(first)
             self.scene = Scene(name or self.path.stem, *size, self.path, frame=0, time=0.0)
             """That of the first frame. It has a rough placement if telemetry may place any frame."""
             if self._telemetry:
@@ -105,6 +122,9 @@ class Video:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._resources.close()
 
     @property

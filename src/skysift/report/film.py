@@ -1,4 +1,4 @@
-"""The marked video: the scanned frames with their boxes, as H.264 in MP4."""
+"""The marked video: the frames with their objects, as H.264 in MP4."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,12 +10,11 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc
 
-from skysift.detections import Detections
 from skysift.errors import SkysiftError
 from skysift.files import atomic, one_for_each
 from skysift.geo.scene import Scene
 from skysift.imagery.marks import is_marked, mark_video
-from skysift.report.picture import mark_frame
+from skysift.report.marking import mark_frame
 from skysift.stream.parts import Add, Result, Run
 
 TICK = Fraction(1, 90_000)
@@ -42,7 +41,7 @@ def is_ours(path: Path) -> bool:
 def open_sink(path: Path, run: Run) -> Iterator[Add]:
     """One video is encoded at a time, and its file appears when the next begins or the block ends."""
     files = {scene.name: file for scene, file in zip(run.scenes, targets(path, run.scenes), strict=True)}
-    writers: dict[str, Callable[[Detections, np.ndarray, float], None]] = {}
+    writers: dict[str, Callable[[np.ndarray, Result], None]] = {}
     with ExitStack() as current:
 
         def add(result: Result) -> None:
@@ -51,19 +50,18 @@ def open_sink(path: Path, run: Run) -> Iterator[Add]:
                 current.close()
                 writers.clear()
                 rate = 1 / Fraction(max(seconds, TICK))
-                writers[scene.name] = current.enter_context(filming(files[scene.name], scene, rate))
+                writers[scene.name] = current.enter_context(_encoder(files[scene.name], scene, rate))
             with result.picture.open() as raster:
                 rgb = raster.read(0, 0, raster.width, raster.height).rgb
-            writers[scene.name](result.found, rgb, seconds)
+            mark_frame(rgb, result.found, result.overlay)
+            writers[scene.name](rgb, result)
 
         yield add
 
 
 @contextmanager
-def filming(
-    path: Path, first: Scene, rate: Fraction
-) -> Iterator[Callable[[Detections, np.ndarray, float], None]]:
-    """Yield a function that adds a frame: what was found, its pixels, which it draws on, and its seconds.
+def _encoder(path: Path, first: Scene, rate: Fraction) -> Iterator[Callable[[np.ndarray, Result], None]]:
+    """Yield a function that adds a frame, given its pixels and its result.
 
     Each frame keeps its own time, so `rate` only guides the encoder. The file appears when the block ends.
     """
@@ -89,14 +87,17 @@ def filming(
                         packet.duration = durations.pop(packet.pts)
                         container.mux(packet)
 
-                def add(found: Detections, rgb: np.ndarray, seconds: float) -> None:
+                def add(rgb: np.ndarray, result: Result) -> None:
                     nonlocal last
-                    mark_frame(rgb, found)
                     frame = av.VideoFrame.from_ndarray(_fitted(rgb, codec.width, codec.height)).reformat(
                         format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
                     )
-                    last = max(round((found.scene.time or 0) / TICK), last + 1)
-                    frame.pts, frame.time_base, durations[last] = last, TICK, round(seconds / TICK)
+                    last = max(round((result.found.scene.time or 0) / TICK), last + 1)
+                    frame.pts, frame.time_base, durations[last] = (
+                        last,
+                        TICK,
+                        round(result.picture.duration / TICK),
+                    )
                     encode(frame)
 
                 yield add

@@ -141,16 +141,6 @@ def _compose(
     return np.concatenate(padded)
 
 
-def mark_frame(rgb: np.ndarray, detections: Detections) -> None:
-    """Draw on a video's frame its boxes, and in the corner its number, its time and its counts."""
-    pen, scene = pen_for(*rgb.shape[1::-1]), detections.scene
-    small = Pen(max(1, pen.line // 2), max(9, pen.text // 2))  # The words hide ground.
-    lines = [(INK, f"frame {scene.frame}, {scene.time:.2f} s"), *class_counts(detections)]
-    for number, (ink, words) in enumerate(lines):
-        small.tag(rgb, words, 0, number * (small.text + small.text // 3 * 2), ink)
-    outline(rgb, detections, pen)
-
-
 def _hatch(canvas: np.ndarray, inside: np.ndarray, windows: np.ndarray, pen: Pen) -> bool:
     """Mark what is `inside` but not in the (W, 4) `windows`, and say whether anything is.
 

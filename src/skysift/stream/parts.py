@@ -22,6 +22,7 @@ from skysift.stream.summary import Tally
 
 if TYPE_CHECKING:
     from skysift.geo.aoi import AreaOfInterest
+    from skysift.stream.footage import Footage
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,9 @@ class Picture:
     open: Callable[[], Raster]
     """The caller closes the raster."""
     duration: float = 0
-    """For a frame, the seconds until the next one that is scanned."""
+    """For a frame, the seconds until the next one."""
+    footage: "Footage | None" = None
+    """For a frame that is scanned, what tracking needs besides."""
 
 
 class Overlay(NamedTuple):
@@ -113,7 +116,7 @@ class Run:
 
 Stage = Callable[[Iterable[Result], Run], Iterator[Result]]
 """It yields a result for each that it is given, in the same order, and holds back only what it must. A
-column that it adds goes on every result, empty ones too."""
+column that it adds goes on every result, empty ones too. Tracking adds the unscanned frames."""
 
 Add = Callable[[Result], None]
 Sink = Callable[[Path, Run], AbstractContextManager[Add]]

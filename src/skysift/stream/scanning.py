@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
@@ -143,9 +144,9 @@ class Scanning:
                 raster.notes += (UNVERSIONED,)
             progress = self.progress if self.progress and not together else lambda *_: None
             keep = turn.before.result if turn.before else None
-            found = self.scanner.scan(
-                raster, area, progress, source.reading.bands, keep, executor, turn.estimate
-            )
+            bands, look = source.reading.bands, turn.picture.footage and turn.picture.footage.look
+            scan = partial(self.scanner.scan, raster, area, progress, bands, resolution=turn.estimate)
+            found = look.scan(scan, keep, executor) if look else scan(keep, executor)
             for observe in self.run.observers:
                 observe(raster)
         return replace(found, provenance=self.run.provenance, open_image=source.reopener())

@@ -115,20 +115,28 @@ class ImageSource(Source):
 class VideoSource(Source):
     continuous = True
 
-    def __init__(self, location: str | PathLike, reading: Reading, name: str | None, every: int) -> None:
+    def __init__(
+        self, location: str | PathLike, reading: Reading, name: str | None, every: int | None
+    ) -> None:
+        """Frames 0, `every` and so on are scanned in full. With None, only what tracking needs is scanned."""
         from skysift.imagery.video import Video
 
         super().__init__(location, reading)
-        self._every, self._video = every, partial(Video, os.fspath(location), name)
+        self._every = every
+        self._video = partial(Video, os.fspath(location), name, ground_height=reading.ground_height or 0)
         with self._video() as video:
-            self.scene, self.length = video.scene, video.length and -(-video.length // every)
-            self._files = [video.path]
+            self.scene, self.length = video.scene, video.length and -(-video.length // (every or 1))
+            self._files = list(video.files)
 
     def pictures(self) -> Iterator[Picture]:
+        from skysift.stream import footage
+
+        every, choose = self._every or 1, footage.every_frame if self._every else footage.following
+        replay = footage.Replay(partial(self._video, threads=cores()))
         with self._video(threads=cores()) as video:
-            for frame in video.frames(self._every):
+            for frame, more in choose(video.frames(every), replay):
                 opener = partial(self._open_frame, frame, cache(frame.rgb), video.notes)
-                yield Picture(frame.scene, opener, frame.duration * self._every)
+                yield Picture(frame.scene, opener, frame.duration * every, more)
         if video.damage:
             raise video.damage
 
@@ -140,15 +148,17 @@ class VideoSource(Source):
 
     def key(self, version: str, raster: Raster, area: "Area | None") -> Any:
         frame = raster.scene.frame or 0
-        return identity.of_frame(version, raster, area, frame, frame - self._every if frame else None)
+        previous = frame - self._every if frame and self._every else None
+        return identity.of_frame(version, raster, area, frame, previous)
 
     @cached_property
     def _version(self) -> str | None:
         return identity.of_files(self._files)
 
     def _open_frame(self, frame: "Frame", rgb: Callable[[], Any], notes: tuple[str, ...]) -> Raster:
-        raster = open_raster(rgb(), gsd=self.reading.gsd)
-        raster.scene, raster.notes = frame.scene, notes
+        given = self.reading.gsd is not None
+        raster = open_raster(rgb(), gsd=self.reading.gsd if given else frame.gsd)
+        raster.scene, raster.notes, raster.gsd_given = frame.scene, notes, given
         return raster
 
 

@@ -1,0 +1,1 @@
+"""Tracking objects through a video, on the ground rather than in the frame."""
