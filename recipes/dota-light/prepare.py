@@ -2,15 +2,18 @@
 
 Usage: python recipes/dota-light/prepare.py DATA MODEL FOLDER [SET...]
 
-MODEL is the second stage's. It gives upright boxes their angles, points out objects that a set's labels
-leave out, and supplies its own false alarms. Only train and calib splits are read. Each folder's classes.txt
-lists the classes that the set may teach as absent.
+MODEL is the second stage's. It gives upright boxes their angles, and points out objects that a set's labels
+leave out. Only train and calib splits are read. Each folder's classes.txt lists the classes that the set may
+teach as absent.
 """
 
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from multiprocessing import get_context
 from pathlib import Path
 
 import cv2
@@ -20,7 +23,7 @@ from joining import joined
 import skysift
 from skysift.datasets.classes import DOTA_CLASSES
 from skysift.datasets.formats.dota import text
-from skysift.datasets.labels import LabelledImage, labelled
+from skysift.datasets.labels import LabelledImage
 from skysift.datasets.loading import read_dataset
 from skysift.geometry import contains, from_corners, iou, nms, normalize, to_corners
 from skysift.geometry.boxes import upright
@@ -28,9 +31,6 @@ from skysift.runtime.model import Model
 
 CLASSES = DOTA_CLASSES[:15]
 VEHICLES = ("small-vehicle", "large-vehicle")
-OPEN_GROUND = tuple(name for name in CLASSES if name != "baseball-diamond")
-"""Some of the grass is that of ball parks."""
-ALARM_SIDE = 160
 
 Sample = tuple[np.ndarray | None, LabelledImage]
 """New BGR pixels, or None for the image's own file, and the labels."""
@@ -38,7 +38,7 @@ Sample = tuple[np.ndarray | None, LabelledImage]
 
 def write(folder: Path, samples: Iterable[Sample], classes: Sequence[str] = CLASSES) -> None:
     for part in ("images", "labelTxt"):
-        (folder / part).mkdir(parents=True)
+        (folder / part).mkdir(parents=True, exist_ok=True)
     (folder / "classes.txt").write_text("\n".join(classes))
     for pixels, image in samples:
         if pixels is None:
@@ -129,27 +129,26 @@ def ships(model: Model, source: Path) -> Iterator[LabelledImage]:
         yield with_doubts(image, boxes[(names == "ship") & (boxes[:, 2:4].max(1) < 70)], "ship")
 
 
-def ground(model: Model, source: Path) -> tuple[list[Sample], list[Sample]]:
-    """Empty ground, on which stray vehicles and pools count for nothing; and crops of false alarms on it."""
-    images, alarms = [], []
+def ground(model: Model, source: Path) -> Iterator[LabelledImage]:
+    """Empty ground is not screened, so what looks like a stray object counts for nothing."""
     for image in read_dataset(source, "train").images:
         boxes, names, scores = finds(model, image, [1, 2, 3], 0.25)
         stray = np.isin(names, [*VEHICLES, "swimming-pool"]) & (scores > 0.45)
-        image = with_doubts(image, boxes[stray], VEHICLES[0])
-        images.append((None, image))
-        pixels = cv2.imread(str(image.image))
-        for k, box in enumerate(boxes[~np.isin(names, VEHICLES) & ~stray][:3]):
-            x, y = (box[:2] - ALARM_SIDE / 2).clip(0, np.array(pixels.shape[1::-1]) - ALARM_SIDE).astype(int)
-            crop = labelled(f"{image.name}-{k}", None, image.corners - (x, y), image.names, image.difficult)
-            alarms.append((pixels[y : y + ALARM_SIDE, x : x + ALARM_SIDE], crop))
-    return images, alarms
+        stray |= names == "baseball-diamond"  # Some of the grass is that of ball parks.
+        yield with_doubts(image, boxes[stray], VEHICLES[0])
+
+
+def write_joined(folder: Path, tiles: list[LabelledImage]) -> None:
+    write(folder, ((pixels, with_tiny(image, pixels.shape)) for pixels, image in joined(tiles)))
 
 
 def prepare(name: str, data: Path, model: Model, folder: Path) -> None:
     source, target = data / name, folder / name
     if name == "dota-tiles":
-        pictures = joined(read_dataset(source, "train").images)
-        write(target / "train", ((pixels, with_tiny(image, pixels.shape)) for pixels, image in pictures))
+        tiles = sorted(read_dataset(source, "train").images, key=lambda tile: tile.name)
+        scenes = [list(own) for _, own in groupby(tiles, lambda tile: tile.name.split("_")[0])]
+        with get_context("spawn").Pool() as pool:
+            pool.map(partial(write_joined, target / "train"), scenes, 8)
         write(target / "calib", ((None, image) for image in read_dataset(source, "calib").images))
     elif name == "dota-tiles-extra":
         write(target / "train", ((None, with_tiny(i, (512, 512))) for i in read_dataset(source).images))
@@ -165,12 +164,8 @@ def prepare(name: str, data: Path, model: Model, folder: Path) -> None:
         absent = [each for each in CLASSES if each != "roundabout"]  # One view is of a roundabout.
         write(target / "train", ((None, i) for i in vehicles(model, source, [0.5, 0.8], False)), absent)
     else:
-        images, alarms = ground(model, source)
-        write(target / "train", images, OPEN_GROUND)
-        write(
-            target / "calib", ((None, image) for image in read_dataset(source, "calib").images), OPEN_GROUND
-        )
-        write(folder / f"{name}-alarms" / "train", alarms, OPEN_GROUND)
+        write(target / "train", ((None, image) for image in ground(model, source)))
+        write(target / "calib", ((None, image) for image in read_dataset(source, "calib").images))
 
 
 SETS = (

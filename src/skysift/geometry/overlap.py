@@ -12,7 +12,7 @@ def intersection(a: Array, b: Array) -> Array:
     """(N,) areas that the boxes a[i] and b[i] share."""
     a, b = floating(a), floating(b)
     xp = namespace(a)
-    if len(a) > _CPU_CHUNK and str(a.device) == "cpu":
+    if str(a.device) == "cpu" and len(a) > _CPU_CHUNK:
         chunks = range(0, len(a), _CPU_CHUNK)
         return xp.concatenate([intersection(a[i : i + _CPU_CHUNK], b[i : i + _CPU_CHUNK]) for i in chunks])
     # b's corners are built in a's frame, so that boxes far from the origin lose no precision.

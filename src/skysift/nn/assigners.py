@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from skysift.geometry import contains, hulls, overlapping_pairs, paired_iou
+from skysift.nn.fusing import fusable
 from skysift.nn.targets import Targets
 
 NEGATIVE = -1
@@ -37,7 +38,7 @@ def atss(anchors: Tensor, level_sizes: Sequence[int], targets: Targets, min_side
     slots = torch.cat(nearest, 1) + targets.windows[:, None] * count
     owners = torch.arange(len(boxes), device=boxes.device)[:, None].expand_as(slots)
     candidates = anchors.flatten(0, 1)[slots]
-    ious = paired_iou(boxes[owners.flatten()], candidates.flatten(0, 1)).view_as(slots)
+    ious = _ious(boxes[owners.flatten()], candidates.flatten(0, 1)).view_as(slots)
     threshold = ious.mean(1, keepdim=True) + ious.std(1, keepdim=True)
     claims = torch.where((ious >= threshold) & contains(boxes[:, None], candidates[..., :2]), ious, 0)
     _, matched = _best_claims(batch * count, slots.flatten(), owners.flatten(), claims.flatten())
@@ -64,7 +65,7 @@ def max_iou(
     if allowed is not None:
         windows = torch.where(allowed.flatten(), windows, batch)
     slots, owners = overlapping_pairs(hulls(flat), hulls(boxes), windows, targets.windows)
-    ious = paired_iou(boxes[owners], flat[slots])
+    ious = _ious(boxes[owners], flat[slots])
     best, matched = _best_claims(len(flat), slots, owners, ious)
     matched = torch.where(best >= positive, matched, torch.where(best < negative, NEGATIVE, IGNORED))
     tops = ious.new_zeros(len(boxes)).scatter_reduce(0, owners, ious, "amax")
@@ -82,6 +83,11 @@ def sample(matched: Tensor, count: int, share: float) -> tuple[Tensor, Tensor]:
     drawn, rows = priority.topk(min(count, anchors))
     windows, places = (drawn >= 0).nonzero(as_tuple=True)
     return windows, rows[windows, places]
+
+
+@fusable(ragged=True)
+def _ious(boxes: Tensor, anchors: Tensor) -> Tensor:
+    return paired_iou(boxes, anchors)
 
 
 def _best_claims(count: int, slots: Tensor, owners: Tensor, claims: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from skysift.errors import SkysiftError
 from skysift.nn.config import BackboneConfig
+from skysift.nn.fusing import fusable
 from skysift.nn.grids import MEAN, STD
 from skysift.nn.layers import hasten
 
@@ -36,6 +37,7 @@ class Backbone(nn.Module):
             self._freeze_up_to(sum(reduction <= 4 for reduction in reductions) - 1, probe)
         self.train()
 
+    @fusable()
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = self._maps(images)
         if getattr(self.body, "output_fmt", None) == "NHWC":

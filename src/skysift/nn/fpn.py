@@ -4,6 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from skysift.nn.config import LayerConfig
+from skysift.nn.fusing import fusable
 from skysift.nn.layers import LEVELS, conv3x3, norm
 
 
@@ -32,6 +33,7 @@ class FPN(nn.Module):
                 nn.init.xavier_uniform_(conv.weight)
                 nn.init.zeros_(conv.bias)
 
+    @fusable()
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         """The input image's sides must be multiples of 32, so that each map is twice the next."""
         merged = [lateral(x) for lateral, x in zip(self.laterals, maps, strict=True)]

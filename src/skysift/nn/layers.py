@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from skysift.nn.anchors import flatten
 from skysift.nn.config import LayerConfig
 from skysift.nn.depthwise import Depthwise
+from skysift.nn.fusing import fusable
 from skysift.nn.winograd import Conv3x3
 
 LEVELS = 5
@@ -64,6 +65,7 @@ class Branch(nn.Module):
                 set_prior(conv, 0.5)
         set_prior(self.output, prior)
 
+    @fusable()
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         """The tower's features on each level."""
         for k, conv in enumerate(self.convs):

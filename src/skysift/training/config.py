@@ -55,6 +55,10 @@ class Schedule(Settings):
     """The model is a moving average of the weights, not the last ones."""
     half: bool = True
     """Convolve in 16 bits on a device that is built for it. Weights, geometry and losses keep 32."""
+    echo: int = Field(default=1, ge=1, le=4)
+    """Show each batch so many times, a quarter turn further each time: for a card that outruns the CPU."""
+    compile: bool = False
+    """Fuse the kernels with `torch.compile`, which takes a minute or two for each window size."""
     validations: int = Field(default=4, ge=0)
     """How many times to score on held-out images along the way."""
     seed: int = Field(default=0, ge=0)
@@ -164,6 +168,8 @@ class TrainConfig(Settings):
             raise ValueError('datasets needs tiling.mode = "random"')
         if mode != "random" and len(windows) > 1:
             raise ValueError('several schedule.windows need tiling.mode = "random"')
+        if self.schedule.echo > 1 and (mode == "whole" or len(set(self.augmentation.turns)) < 4):
+            raise ValueError("schedule.echo needs square windows, and all four augmentation.turns")
         if mode == "grid" and self.tiling.overlap > 0.9 * windows[0]:
             raise ValueError(f"tiling.overlap may be at most 90% of the window, which is {windows[0]}")
         return self

@@ -4,7 +4,7 @@ import copy
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 
 from skysift.errors import SkysiftError
 from skysift.evaluation.scoring import Scores
+from skysift.nn.fusing import fusing
 from skysift.nn.oan import OanHead
 from skysift.nn.targets import Targets
 from skysift.runtime.engine import cores
@@ -22,6 +23,7 @@ from skysift.scan.workers import in_order
 from skysift.training import checkpoint, curves
 from skysift.training.checkpoint import Progress, State
 from skysift.training.config import Schedule
+from skysift.training.data.echoing import Batch, echoed
 from skysift.training.optimiser import Average, make_optimiser, rate
 from skysift.training.ranks import ALONE, Ranks
 
@@ -84,8 +86,8 @@ def fit(
         """Returns the size of this process's share, and the seconds spent."""
         images, targets = next(stream)
         torch.manual_seed((schedule.seed * 2**32 + step + ranks.rank * 0x9E3779B9) % 2**64)
-        with torch.autocast(device.type, half, enabled=half is not None):
-            terms = network(images.to(device, non_blocking=True), targets.to(device))
+        with torch.autocast(device.type, half, enabled=half is not None), fusing(schedule.compile):
+            terms = network(images, targets)
         values = torch.stack(list(terms.values()))
         weighted = [t * schedule.class_weight if name.startswith("class") else t for name, t in terms.items()]
         scaler.scale(torch.stack(weighted).sum()).backward()
@@ -109,7 +111,12 @@ def fit(
         return time.monotonic() - started
 
     done, average = share_done(), Average(network, result, schedule)
-    stream = _stream(batches, range(step, steps if done < 1 else step), cuda, ranks)
+
+    def uploaded(indices: Sequence[int]) -> Iterator[Batch]:
+        cut = _stream(batches, indices, cuda, ranks)
+        return ((images.to(device, non_blocking=True), targets.to(device)) for images, targets in cut)
+
+    stream = echoed(uploaded, range(step, steps if done < 1 else step), schedule)
     meter, means, kept = curves.Meter(step, done), curves.Means(), spent
     started, every = time.monotonic() - spent, min(max(steps // 200, 1), 50)
     while done < 1:
@@ -185,7 +192,7 @@ def _descend(state: State, learning_rate: float) -> None:
     optimiser.zero_grad()
 
 
-def _stream(batches: Any, steps: range, cuda: bool, ranks: Ranks) -> Iterator[tuple[Tensor, Targets]]:
+def _stream(batches: Any, steps: Sequence[int], cuda: bool, ranks: Ranks) -> Iterator[Batch]:
     """On a CPU the network needs every core, so batches are cut between its steps.
 
     A GPU is fed by forked processes, or by threads where there is no safe fork: a process that is started

@@ -13,6 +13,7 @@ from skysift.nn.anchors import make_anchors
 from skysift.nn.coders import Coder, stage_coder
 from skysift.nn.config import NetworkConfig, StageConfig
 from skysift.nn.detectors.head import ClassRows, Head
+from skysift.nn.fusing import fusable
 from skysift.nn.layers import Branch
 from skysift.nn.losses import focal
 from skysift.nn.targets import Targets
@@ -120,7 +121,21 @@ class DenseHead(Head):
     ) -> tuple[Tensor, Tensor]:
         positive = (matched >= 0).nonzero(as_tuple=True)
         objects = matched[positive]
-        truth, deltas, anchors = targets.boxes[objects], deltas[positive], anchors[positive]
+        box, ious = self._box_loss(coder, targets.boxes[objects], deltas[positive], anchors[positive])
+        entries = (*positive, targets.labels[objects])
+        wanted = torch.zeros_like(logits)
+        wanted[entries] = ious if self.config.iou_scores else 1
+        counted = known & (matched != assigners.IGNORED)[..., None]
+        counted[positive] = True  # An object of one class is of no other, whatever its dataset labels.
+        score = (focal(logits, wanted, None if self.config.iou_scores else 0.25) * counted).sum()
+        count = (matched >= 0).sum(1).clamp(min=1).sum()
+        return score / count, box / count
+
+    @fusable(ragged=True)
+    def _box_loss(
+        self, coder: Coder, truth: Tensor, deltas: Tensor, anchors: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Summed over the positive anchors; and the IoUs that their scores learn."""
         box = functional.smooth_l1_loss(
             deltas, coder.encode(truth, anchors), beta=self.config.beta, reduction="none"
         )
@@ -132,15 +147,7 @@ class DenseHead(Head):
         if self.config.iou_slack:
             slack = self.config.iou_slack * truth.new_tensor([0, 0, 1, 1, 0])
             ious = paired_iou(truth + slack, decoded.detach() + slack)
-
-        entries = (*positive, targets.labels[objects])
-        wanted = torch.zeros_like(logits)
-        wanted[entries] = ious.detach() if self.config.iou_scores else 1
-        counted = known & (matched != assigners.IGNORED)[..., None]
-        counted[positive] = True  # An object of one class is of no other, whatever its dataset labels.
-        score = (focal(logits, wanted, None if self.config.iou_scores else 0.25) * counted).sum()
-        count = (matched >= 0).sum(1).clamp(min=1).sum()
-        return score / count, box / count
+        return box, ious.detach()
 
 
 def _assign(stage: StageConfig, anchors: Tensor, level_sizes: list[int], targets: Targets) -> Tensor:

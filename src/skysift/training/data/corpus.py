@@ -34,10 +34,16 @@ class Corpus:
     """Changes whenever a pixel or a label does."""
     upright: bool = False
 
-    def pixels(self, chip: Chip) -> np.ndarray:
-        """(H, W, 3), mapped rather than read: memory follows the windows cut, not the dataset."""
+    def pixels(self, chip: Chip, whole: np.ndarray | None = None) -> np.ndarray:
+        """(H, W, 3), mapped rather than read: memory follows the windows cut, not the dataset.
+
+        With a lasting map of the `whole` scratch file, its pages are not faulted in anew at each call.
+        """
         row = 3 * (chip.pitch or chip.width)
-        mapped = np.memmap(self.spool, np.uint8, "r", chip.offset, (chip.height - 1) * row + 3 * chip.width)
+        size = (chip.height - 1) * row + 3 * chip.width
+        mapped = (
+            np.memmap(self.spool, np.uint8, "r", chip.offset, size) if whole is None else whole[chip.offset :]
+        )
         return np.ndarray((chip.height, chip.width, 3), np.uint8, mapped, strides=(row, 3, 1))
 
     def labels_of(self, chips: Sequence[Chip]) -> Dataset:

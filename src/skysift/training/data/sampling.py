@@ -3,10 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, get_worker_info
 
 from skysift.errors import SkysiftError, suggestion
 from skysift.nn.grids import KNOWN_STRIDE
@@ -44,6 +45,11 @@ class Sampler(Dataset[tuple[torch.Tensor, Targets]], ABC):
     def steps(self) -> int:
         """How many steps the schedule asks for."""
         return self.schedule.steps or max(math.ceil(round(self.schedule.epochs * self.epoch, 9)), 1)
+
+    @cached_property
+    def _spool(self) -> np.ndarray | None:
+        """The processes that feed a card keep the scratch file mapped, and share its pages."""
+        return np.asarray(np.memmap(self.corpus.spool, np.uint8, "r")) if get_worker_info() else None
 
     def _angle(self, rng: np.random.Generator) -> float:
         turns = self.augmentation.turns
@@ -184,7 +190,7 @@ class RandomWindows(Sampler):
         border = np.minimum(reach * rng.uniform(0.7, 1), extent / 2)
         pose = Pose(centre.clip(border, extent - border), angle, scale, self._mirror(rng))
         fill = int(rng.choice([0, 0, 255, int(rng.integers(256))]))
-        return cut_view(self.corpus.pixels(chip), chip, pose, size, self._round, fill)
+        return cut_view(self.corpus.pixels(chip, self._spool), chip, pose, size, self._round, fill)
 
     def _scale(self, chip: Chip, least: float, most: float, rng: np.random.Generator) -> float:
         """From the chip's range of scales, narrowed to `least` and `most` as far as it allows."""
@@ -195,7 +201,7 @@ class RandomWindows(Sampler):
     def _with_object(self, view: View, objects: "_Urn", rng: np.random.Generator) -> View:
         owner, row = self._movable[objects.draw(rng)]
         chip = self.corpus.train[owner]
-        box, pixels = chip.boxes[row], self.corpus.pixels(chip)
+        box, pixels = chip.boxes[row], self.corpus.pixels(chip, self._spool)
         length = max(*box[2:4], 1)
         scale = self._scale(chip, FOCUS_LENGTH / length, 0.5 * min(view.rgb.shape[:2]) / length, rng)
         pose, side = Pose(box[:2], self._angle(rng), scale, self._mirror(rng)), patch_side(box, scale)

@@ -36,7 +36,7 @@ ROUNDS = (0.35, 0.65)
 ALARM_SIDE, ALARMS_PER_CHIP, MOST_ALARMS = 256, 3, 400
 
 
-class _ScoutLoss(nn.Module):
+class ScoutLoss(nn.Module):
     def __init__(self, scout: Scout) -> None:
         super().__init__()
         self.scout = scout
@@ -70,7 +70,7 @@ def fit_scout(
         chips = [*corpus.train, *_false_alarms(scout.to(device).eval(), corpus, device)]
         schedule = SCHEDULE.model_copy(update={"minutes": share * minutes, "seed": taken})
         batches = RandomWindows(replace(corpus, train=chips), schedule, ANYWHERE)
-        fitted = fit(_ScoutLoss(scout), batches, max(round(share * steps), 1), device, log)
+        fitted = fit(ScoutLoss(scout), batches, max(round(share * steps), 1), device, log)
         scout, taken = fitted.network.scout, taken + fitted.steps
     return scout, taken
 
