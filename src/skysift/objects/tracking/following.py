@@ -82,7 +82,7 @@ class FirstPass:
         # A keyframe is placed by its own reading, so one begins wherever the readings start or stop.
         pose = self.keyframes.add(found, footage.grey(), footage.motion, key=known != self._known)
         for key in range(self._pose.key + 1, pose.key + 1):
-            self.tracker.change_key(key, self.keyframes.keys[key].to_previous)
+            self.tracker.change_key(key, self.keyframes.chain(key - 1, key))
         if found.report and found.report.resolution.gsd:
             self.estimates.setdefault(pose.key, found.report.resolution.gsd)
         self._add_followed(found, footage, pose)

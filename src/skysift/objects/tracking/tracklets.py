@@ -62,10 +62,8 @@ class Tracker:
         self._ended: list[np.ndarray] = []
         self._count, self._time = 0, -np.inf
 
-    def change_key(self, key: int, from_previous: np.ndarray | None) -> None:
-        """`from_previous` is None at a cut."""
-        if from_previous is None:
-            return self._end(np.ones(len(self._live), bool))
+    def change_key(self, key: int, from_previous: np.ndarray) -> None:
+        """`from_previous` is NaN at a cut, which ends every tracklet."""
         now = kalman.carry(self._live["now"], from_previous, key)
         origin = kalman.carry(self._live["origin"], from_previous, key)
         origin[self._live["moved"]] = now[self._live["moved"]]  # It has served, and may lie far behind.
