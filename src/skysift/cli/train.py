@@ -8,6 +8,7 @@ import typer
 
 import skysift
 from skysift.cli import label_options, options
+from skysift.errors import plural
 from skysift.nn.architectures import ARCHITECTURES
 
 if TYPE_CHECKING:
@@ -74,8 +75,8 @@ def announce(manifest: "Manifest", folder: Path) -> None:
         from skysift.evaluation.scoring import FEW_OBJECTS
 
         count = held_out["objects"]
-        doubt = ", which are too few to trust it" if count < FEW_OBJECTS else ""
-        typer.echo(f"mAP {held_out['map']:.3f} on {count:,} objects in the held-out images{doubt}")
+        doubt = ", which is too few to trust it" if count < FEW_OBJECTS else ""
+        typer.echo(f"mAP {held_out['map']:.3f} on {plural(count, 'object')} in the held-out images{doubt}")
     typer.echo(
         f"Wrote a model with a default score of {manifest.thresholds.min_score}; use it with --model {folder}"
     )

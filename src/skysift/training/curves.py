@@ -7,9 +7,10 @@ from pathlib import Path
 import torch
 
 from skysift.errors import SkysiftError
+from skysift.files import atomic
+from skysift.imagery.marks import marked_picture
+from skysift.training.folders import EVENTS, PLOT
 
-PLOT = "curves.png"
-EVENTS = Path("tensorboard", "events.out.tfevents.skysift")
 RATE, HELD_OUT = "learning rate", "held-out mAP"
 LOG_SECONDS = 20
 
@@ -47,7 +48,9 @@ def write_curves(points: list[Point], folder: Path) -> None:
         raise SkysiftError(f"cannot write {path}: {error.strerror or error}") from error
     rates, scores = series.pop(RATE, {}), series.pop(HELD_OUT, {})
     losses = {name.removeprefix("loss/"): values for name, values in series.items()}
-    plot_curves(losses, rates, scores, folder / PLOT)
+    with atomic(folder / PLOT) as scratch:  # Marked, or a run inside its dataset would read it as an image.
+        plot_curves(losses, rates, scores, scratch)
+        scratch.write_bytes(marked_picture(scratch.read_bytes()))
 
 
 class Means:

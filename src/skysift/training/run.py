@@ -17,7 +17,7 @@ from skysift.nn.config import NetworkConfig
 from skysift.nn.grids import MEAN, STD
 from skysift.nn.network import Network
 from skysift.nn.scout import Scout
-from skysift.runtime.bundle import Manifest, Thresholds, find_model, read_manifest
+from skysift.runtime.bundle import MANIFEST, WEIGHTS, Manifest, Thresholds, find_model, read_manifest
 from skysift.runtime.model import Model
 from skysift.runtime.torch_engine import TorchEngine, load_network, pick_device
 from skysift.training import checkpoint, curves
@@ -69,7 +69,9 @@ def train(
         corpus = _read(data, output, replace(intake(config), naming=naming), ranks, scratch)
         _describe(corpus, log)
         run["data"] = corpus.digest
-        ranks.first(lambda: _check_resumable(path, run))
+        if finished := ranks.first(lambda: _check_resumable(path, run)):
+            log(f"The run in {output} has finished already")
+            return finished
         config = config.model_copy(update={"network": with_lengths(config, corpus, parent)})
         torch.manual_seed(config.schedule.seed)
         fresh = ranks.rank == 0 and not path.exists()
@@ -167,16 +169,23 @@ def _describe(corpus: Corpus, log: Log) -> None:
         log("No objects are held out: thresholds will come from the images trained on, with no score")
 
 
-def _check_resumable(path: Path, run: dict[str, Any]) -> None:
+def _check_resumable(path: Path, run: dict[str, Any]) -> Manifest | None:
+    """Returns the run's model if it has one. That is never written again: the user may have edited it."""
     if not path.exists():
         check_new_model(path.parent)
-        return
-    check_resumed_model(path.parent)
-    earlier = checkpoint.read_header(path)["run"]
+        return None
+    header = checkpoint.read_header(path)
+    earlier = header["run"]
     earlier["settings"] = TrainConfig.model_validate(earlier["settings"]).model_dump(mode="json")
     for key in run:
         if earlier.get(key) != run[key]:
             raise SkysiftError(f"{path.parent} holds a run whose {key} differed; choose another folder")
+    if (path.parent / MANIFEST).exists() and (path.parent / WEIGHTS).exists():
+        manifest = read_manifest(path.parent)
+        if manifest.training.get("steps") == header["step"]:
+            return manifest
+    check_resumed_model(path.parent)
+    return None
 
 
 def with_lengths(config: TrainConfig, corpus: Corpus, parent: Manifest | None) -> NetworkConfig:

@@ -12,12 +12,11 @@ from queue import Empty, SimpleQueue
 from typing import IO, Any
 
 from skysift.errors import SkysiftError
-from skysift.files import scratch_folder
+from skysift.files import check_writable, scratch_folder
 from skysift.review.lessons import Lesson
 from skysift.review.teaching.rounds import Assignment, Round
 from skysift.runtime.bundle import DEFAULT_MODEL
 from skysift.runtime.loading import Device, check_device, require_torch
-from skysift.training.folders import check_new_model
 
 Progress = Callable[[float, str], None]
 """Takes the share that is done, and what is being done."""
@@ -62,7 +61,9 @@ def teach(
     check_device(device)
     if reason := obstacle(lessons):
         raise SkysiftError(reason)
-    check_new_model(output)
+    check_writable(output, folder=True)
+    if output.exists() and any(output.iterdir()):
+        raise SkysiftError(f"{output} is not empty; choose another folder")
     wanted, before = [each for each in lessons if not each.blank], Path(previous) if previous else None
     progress(0, "Starting")
     try:
