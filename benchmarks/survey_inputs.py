@@ -157,14 +157,16 @@ def fly(
     seed: int = 0,
     size: tuple[int, int] = (900, 600),
     start: datetime = datetime(2024, 5, 1, 10),
-) -> list[Path]:
+) -> dict[str, np.ndarray]:
     """Photograph the ground at its own resolution, with the errors of a real flight.
+
+    Returns each photo's true homography from pixels to metres east and north, by its name.
 
     The drone wanders and shakes. Its GPS is off by 1.5 m, half of the variance being the same for the whole
     flight; its yaw by 2 degrees, and by 180 along the second strip; and its tilt by 1 degree. The ground is
     3% further off than the tags say. Photos are blurred, exposed differently and compressed.
     """
-    rng, focal, paths = np.random.default_rng(seed), size[0] * 24 / 36, []
+    rng, focal, truth = np.random.default_rng(seed), size[0] * 24 / 36, {}
     extent, view = (rgb.shape[1] * gsd, rgb.shape[0] * gsd), (size[0] * gsd, size[1] * gsd)
     plan, drift = list(grid_flight(extent, view, focal * gsd, overlap)), rng.normal(0, 0.75, 2)
     second = sorted({shot.east for shot in plan})[1]
@@ -174,10 +176,9 @@ def fly(
         told = Shot(*(true + errors)[:3], true.yaw + errors[3] + 180 * (planned.east == second))
         photo = cv2.GaussianBlur(photograph(rgb, gsd, true, focal, size), (0, 0), rng.uniform(0.3, 0.8))
         photo = (photo * rng.uniform(0.9, 1.1) + rng.normal(0, 2, photo.shape)).clip(0, 255).astype(np.uint8)
-        paths.append(
-            write_photo(folder / f"DJI_{k:04}.JPG", photo, told, 24, start + timedelta(seconds=3 * k))
-        )
-    return paths
+        write_photo(folder / f"DJI_{k:04}.JPG", photo, told, 24, start + timedelta(seconds=3 * k))
+        truth[f"DJI_{k:04}"] = np.linalg.inv(ground_to_photo(true, focal, size))
+    return truth
 
 
 def painted_out(rgb: np.ndarray, corners: np.ndarray) -> np.ndarray:
@@ -198,7 +199,16 @@ def on_another_day(rgb: np.ndarray, shift: tuple[float, float], seed: int = 0) -
         [220, 205, 185]
     ) + 15
     light += 2 * np.random.default_rng(seed).standard_normal(light.shape, np.float32)
-    return cv2.imdecode(
-        cv2.imencode(".jpg", light.clip(0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 85])[1],
-        cv2.IMREAD_COLOR,
-    )
+    _, jpeg = cv2.imencode(".jpg", light.clip(0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 85])
+    return cv2.imdecode(jpeg, cv2.IMREAD_COLOR)
+
+
+def enlarged_photo(source: Path, target: Path, pixels: float, seed: int) -> None:
+    """A photo with its tags, brought to a camera's full size, with the grain that makes such files large."""
+    with Image.open(source) as photo:
+        factor = math.sqrt(pixels / (photo.width * photo.height))
+        rgb = cv2.resize(np.asarray(photo), None, fx=factor, fy=factor, interpolation=cv2.INTER_CUBIC)
+        grain = np.random.default_rng(seed).integers(0, 9, (*rgb.shape[:2], 1), np.uint8).repeat(3, 2)
+        tags = {name: photo.info[name] for name in ("exif", "xmp")}
+    target.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(cv2.add(rgb, grain)).save(target, quality=95, subsampling="4:2:2", **tags)
