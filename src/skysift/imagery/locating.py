@@ -14,7 +14,7 @@ from skysift.geo.scene import Scene
 from skysift.imagery.decoder import Header
 from skysift.imagery.inputs import is_url, shown, stem
 from skysift.imagery.orientation import upright_size, upright_transform
-from skysift.imagery.tags import Tags, read_tags
+from skysift.imagery.tags import Tags, read_tags, time_taken
 
 MIN_HEIGHT = 2.0
 """Metres. A drone that reports less is on the ground, or flies over ground that lies below its take-off."""
@@ -48,8 +48,11 @@ def locate(
     path = shown(given) if is_url(given) else Path(given) if os.path.isfile(given) else None  # noqa: PTH113
     name, transform = name or (stem(path) if path else "image"), upright_transform(header)
     placement = AffinePlacement(header.crs, transform) if header.crs and transform else None
-    tags = read_tags(path, header.format) if isinstance(path, Path) else Tags()
-    scene = Scene(name, *upright_size(header), path, placement, taken=tags.taken)
+    mapped = placement is not None and header.format == "GTiff"  # It is no photo, so Pillow need not load.
+    tags = read_tags(path, header.format) if isinstance(path, Path) and not mapped else Tags()
+    scene = Scene(
+        name, *upright_size(header), path, placement, taken=tags.taken or time_taken(header.metadata)
+    )
     size, notes = None, header.notes
     if placement is None:
         camera, remarks = _camera(tags, header, gsd, ground_height)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,6 +19,7 @@ _PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WEBP": "WebP", "GTiff": "Tiff"}
 _PROPERTY = re.compile(r"""[<\s]([\w-]{1,40}):(\w{1,40})(?:\s*=\s*["']|>)([^"'<]{1,80})""")
 _MILLIMETRES = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 """In each of EXIF's units of focal plane resolution."""
+_TIMES = ("DATETIMEORIGINAL", "ACQUISITIONDATETIME", "ACQUISITIONDATE", "TIFFTAGDATETIME")
 _FILM_DIAGONAL = math.hypot(36, 24)
 
 
@@ -81,7 +83,7 @@ def _interpret(tags: dict[Any, Any], size: tuple[int, int]) -> Tags:
         *_attitude(tags),
         _focal(tags, long, short),
         reshaped or str(tags.get("crs:HasCrop")).lower() == "true",
-        _taken(tags),
+        time_taken(tags),
     )
 
 
@@ -148,9 +150,14 @@ def _focal(tags: dict[Any, Any], long: float, short: float) -> float | None:
     return exact if exact and abs(exact / rounded - 1) < 0.1 else rounded
 
 
-def _taken(tags: dict[Any, Any]) -> datetime | None:
-    """By the camera's clock. `DateTime` is not used: it is when the file was last saved."""
-    digits = re.sub(r"\D", "", str(tags.get("DateTimeOriginal")))
-    with suppress(ValueError):
-        return datetime.strptime(digits[:14].ljust(14, "0"), "%Y%m%d%H%M%S")
+def time_taken(tags: Mapping[Any, Any]) -> datetime | None:
+    """By the camera's or the satellite's clock, from EXIF or from GDAL's metadata.
+
+    A photo's `DateTime` is not used, as it is when the file was saved. A GeoTIFF often has no other time.
+    """
+    named = {str(name).upper().replace("_", ""): value for name, value in tags.items()}
+    for name in _TIMES:
+        digits = re.sub(r"\D", "", str(named.get(name)))
+        with suppress(ValueError):
+            return datetime.strptime(digits[:14].ljust(14, "0"), "%Y%m%d%H%M%S")
     return None

@@ -64,6 +64,11 @@ class Result(NamedTuple):
         return self.found if self.best is None else self.found[self.best]
 
 
+Rescan = Callable[[np.ndarray, Detections, float, np.ndarray], Detections]
+"""Scans RGB pixels ungated: at the zooms of an earlier scan, down to a score, and as if they lay around a
+point of that scan's picture."""
+
+
 class MapLayer(NamedTuple):
     """Shapes that a stage adds to the map outputs beside the boxes, such as tracks."""
 
@@ -98,8 +103,7 @@ class Run:
     layers: list[MapLayer] = field(default_factory=list)
     ids: Iterator[int] = field(default_factory=lambda: count(1))
     """Gives each object its number."""
-    rescan: Callable[[np.ndarray, Detections, float], Detections] | None = None
-    """Looks closely at some RGB pixels: ungated, at the zoom of an earlier scan, down to a given score."""
+    rescan: Rescan | None = None
     observers: list[Callable[[Raster], None]] = field(default_factory=list)
     """Each is called with every picture once it has been scanned, on the scan's thread. A stage that needs
     pixels thus gets them while they are still decoded."""

@@ -16,14 +16,20 @@ from skysift.objects.ground.plane import Plane
 from skysift.objects.ground.sightings import EDGE, Sightings, by_scene, sightings_of
 from skysift.stream.parts import Result, Run
 
-FAINT = 0.4
-"""A box on the other date keeps an object from being a change if it has this share of the lowest score that
-is reported."""
-UNCHANGED = 0.5
-"""So does this `likeness` of the pixels in its box."""
+UNCHANGED = 0.9
+"""An object that only one date's scan found has stayed if two kinds of evidence add up to this: the
+`likeness` of its pixels on the two dates, and its score on the other date as a share of its own. Either alone
+misleads: an empty stand is stained in an aircraft's shape, and an empty bay looks much like a full one."""
+FAINT = 0.3
+"""The other date is searched down to this share of the lowest score that is reported."""
+ALIKE = 0.5
+"""The `likeness` at which boxes of two classes are of one object."""
+CORE = 0.8
+"""The share of a box's sides within which pixels are compared. Its rim is mostly ground."""
 SHOWN = 0.75
 """The share of an object's box that the other date must show, or it is unseen."""
-_AROUND = 12
+_AROUND, _NARROWEST = 12, 8
+"""Pixels: those read around a box, and the least that are compared across it."""
 _FINEST = 0.2
 """Metres. Finer images are aligned at this resolution, so that a patch spans any likely misregistration."""
 
@@ -92,7 +98,7 @@ def _pair(before: Date, after: Date) -> None:
     """Boxes of two classes are of one object only if their pixels are alike."""
     i, j = _same_objects(replace(before.objects, boxes=before.there), after.objects)
     same = before.objects.labels[i] == after.objects.labels[j]
-    same[~same] = [before.other[row] >= 0 and _likeness(before, after, row) >= UNCHANGED for row in i[~same]]
+    same[~same] = [before.other[row] >= 0 and _likeness(before, after, row) >= ALIKE for row in i[~same]]
     i, j = i[same], j[same]
     before.partner[i], after.partner[j] = j, i
     before.change[i] = after.change[j] = "stayed"
@@ -106,26 +112,38 @@ def _same_objects(a: Sightings, b: Sightings) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _look_closely(own: Date, other: Date, change: str, run: Run) -> None:
-    """Settle the objects that the other date's scan did not find: by their pixels, or by a fainter box."""
-    plane = own.mosaic.plane
+    """Settle the objects that the other date's scan did not find: by their pixels, and by fainter boxes."""
     for host, rows in by_scene(own.other, (own.other >= 0) & (own.partner < 0)):
         alike = np.array([_likeness(own, other, row) for row in rows])
         own.other[rows[np.isnan(alike)]] = -1
-        own.change[rows[alike >= UNCHANGED]] = "stayed"
-        own.change[rows := rows[alike < UNCHANGED]] = change
-        if not (len(rows) and run.rescan and run.provenance):
-            continue
-        scene, floor = other.mosaic.results[host].found.scene, max(FAINT * run.provenance.min_score, 0.01)
-        for window, inside in windows_around(from_corners(plane.pixels(scene, to_corners(own.there[rows])))):
-            rgb = pieced(list(other.mosaic.pieces(host, window).values())).rgb
-            found = run.rescan(rgb, other.results[host].found, floor)
-            faint = sightings_of(replace(found, scene=scene, sheared=found.corners + window[:2]), host, plane)
-            sought = replace(own.objects[rows[inside]], boxes=own.there[rows[inside]])
-            for label in np.unique(sought.labels):
-                same = sought.labels == label
-                own.change[
-                    rows[inside][same][_same_objects(sought[same], faint[faint.labels == label])[0]]
-                ] = "stayed"
+        rows, alike = rows[~np.isnan(alike)], alike[~np.isnan(alike)]
+        share = np.zeros(len(rows))
+        doubtful = alike < UNCHANGED
+        share[doubtful] = (
+            _faint_scores(own, other, host, rows[doubtful], run) / own.objects.scores[rows[doubtful]]
+        )
+        own.change[rows] = np.where(alike + share >= UNCHANGED, "stayed", change)
+
+
+def _faint_scores(own: Date, other: Date, host: int, rows: np.ndarray, run: Run) -> np.ndarray:
+    """What the detector scores these objects on the other date, at the same place and in the same class."""
+    scores = np.zeros(len(rows))
+    if not (len(rows) and run.rescan and run.provenance):
+        return scores
+    plane, scene = own.mosaic.plane, other.mosaic.results[host].found.scene
+    sought, floor = (
+        replace(own.objects[rows], boxes=own.there[rows]),
+        max(FAINT * run.provenance.min_score, 0.01),
+    )
+    for window, inside in windows_around(from_corners(plane.pixels(scene, to_corners(sought.boxes)))):
+        rgb = pieced(list(other.mosaic.pieces(host, window).values())).rgb
+        found = run.rescan(rgb, other.results[host].found, floor, (window[:2] + window[2:]) / 2)
+        faint = sightings_of(replace(found, scene=scene, sheared=found.corners + window[:2]), host, plane)
+        for label in np.unique(sought.labels[inside]):
+            wanted, seen = inside[sought.labels[inside] == label], faint[faint.labels == label]
+            i, j = _same_objects(sought[wanted], seen)
+            scores[wanted[i]] = seen.scores[j]
+    return scores
 
 
 def _likeness(own: Date, other: Date, row: int) -> float:
@@ -145,6 +163,7 @@ def _likeness(own: Date, other: Date, row: int) -> float:
         return plane.pixels(result.found.scene, plane.points(scene, points + low) + back)
 
     height, width = there.valid.shape
-    value = likeness(there, own.mosaic.patches.warped(result.picture, width, height, to_own), quad - low)
-    # A box of some size with no detail on either date shows no change. A tiny one shows nothing either way.
-    return float(shapely.Polygon(quad).area > 200) if value is None else value
+    [box] = from_corners(quad[None] - low)
+    core = to_corners(np.r_[box[:2], np.maximum(CORE * box[2:4], _NARROWEST), box[4]])
+    value = likeness(there, own.mosaic.patches.warped(result.picture, width, height, to_own), core)
+    return ALIKE if value is None else value

@@ -1,6 +1,6 @@
 """Seeing whole what the edge between two tiles cuts, by scanning a window pieced together from both."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -12,11 +12,9 @@ from skysift.geometry import from_corners, from_headed_corners, to_corners
 from skysift.objects.ground.mosaic import CONTEXT, Mosaic, windows_around
 from skysift.objects.ground.patches import pieced
 from skysift.objects.ground.sightings import EDGE, at_edge, grown
+from skysift.stream.parts import Rescan
 
 _LARGEST = 4096
-
-Rescan = Callable[[np.ndarray, Detections, float], Detections]
-"""As `Run.rescan`."""
 
 
 def whole_objects(
@@ -32,7 +30,7 @@ def whole_objects(
     for window, rows in windows_around(from_corners(corners)):
         while True:  # Until the objects that the parts belong to fit in it.
             origin, size, pieces = window[:2], window[2:] - window[:2], mosaic.pieces(host, window)
-            seen = rescan(pieced(list(pieces.values())).rgb, found, floor)
+            seen = rescan(pieced(list(pieces.values())).rgb, found, floor, origin + size / 2)
             holding = _hold(shapely.polygons(seen.corners + origin), shapely.polygons(corners[rows]))
             cut = at_edge(seen.corners, size[0], size[1])
             if not (cut & holding).any() or 2 * size.max() > _LARGEST:

@@ -14,9 +14,9 @@ from skysift.objects.ground.mosaic import Mosaic
 from skysift.objects.ground.patches import Patches
 from skysift.objects.ground.plane import Plane
 from skysift.objects.ground.sightings import EDGE, Sightings, by_scene, grown, sightings_of
-from skysift.objects.merging.seams import Rescan, whole_objects
+from skysift.objects.merging.seams import whole_objects
 from skysift.objects.merging.voting import COARSER, Merged, counted, highest_scores, views_of
-from skysift.stream.parts import Result
+from skysift.stream.parts import Rescan, Result
 
 MISSED = 0.9
 """As in `photos`. It is higher because copies of the same pixels score more alike than photos do."""
