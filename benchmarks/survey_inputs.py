@@ -44,17 +44,12 @@ def write_geotiff(path: Path, rgb: np.ndarray, transform: Affine, crs: str = CRS
     return path
 
 
-def reprojected(
-    rgb: np.ndarray, transform: Affine, crs: str, coarser: float = 1
-) -> tuple[np.ndarray, Affine]:
-    """The image in another CRS, with a black collar."""
-    height, width = rgb.shape[:2]
-    bounds = rasterio.transform.array_bounds(height, width, transform)
+def reprojected(rgb: np.ndarray, transform: Affine, crs: str) -> tuple[np.ndarray, Affine]:
+    """The north-up image in another CRS, with a black collar."""
+    (height, width), (gsd, _, west, _, _, north) = rgb.shape[:2], transform[:6]
+    bounds = west, north - height * gsd, west + width * gsd, north
     target, width, height = warp.calculate_default_transform(CRS, crs, width, height, *bounds)
-    target, result = (
-        target * Affine.scale(coarser),
-        np.zeros((3, math.ceil(height / coarser), math.ceil(width / coarser)), np.uint8),
-    )
+    result = np.zeros((3, height, width), np.uint8)
     systems = {"src_transform": transform, "src_crs": CRS, "dst_transform": target, "dst_crs": crs}
     warp.reproject(np.maximum(rgb, 1).transpose(2, 0, 1), result, **systems, resampling=warp.Resampling.cubic)
     return result.transpose(1, 2, 0), target

@@ -19,6 +19,7 @@ from skysift.objects.comparing.counts import count_changes
 from skysift.runtime.bundle import DEFAULT_MODEL
 from skysift.runtime.loading import Device, ModelLike
 from skysift.scan.pipeline import Gate
+from skysift.stream.parts import Stage
 
 
 def compare(
@@ -85,7 +86,11 @@ def for_dates(before: Any, after: Any, settings: Settings) -> Plan:
             [(f"{date}/{name}", location) for name, location in plan.locations]
             for plan, date in zip(plans, DATES, strict=True)
         )
-    stages = [partial(compare_dates, later={str(name) for name, _ in later}), count_in_areas, count_changes]
+    stages: list[Stage] = [
+        partial(compare_dates, later={str(name) for name, _ in later}),
+        count_in_areas,
+        count_changes,
+    ]
     return Plan([*earlier, *later], plans[0].source, stages, [*plans[0].notes, *plans[1].notes])
 
 

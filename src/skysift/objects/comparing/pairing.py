@@ -13,7 +13,7 @@ from skysift.objects.ground.matching import pair_off
 from skysift.objects.ground.mosaic import Mosaic, windows_around
 from skysift.objects.ground.patches import Patches, likeness, pieced
 from skysift.objects.ground.plane import Plane
-from skysift.objects.ground.sightings import EDGE, Sightings, by_scene, sightings_of
+from skysift.objects.ground.sightings import EDGE, Sightings, by_scene, grown, sightings_of
 from skysift.stream.parts import Result, Run
 
 UNCHANGED = 0.9
@@ -165,5 +165,8 @@ def _likeness(own: Date, other: Date, row: int) -> float:
     height, width = there.valid.shape
     [box] = from_corners(quad[None] - low)
     core = to_corners(np.r_[box[:2], np.maximum(CORE * box[2:4], _NARROWEST), box[4]])
-    value = likeness(there, own.mosaic.patches.warped(result.picture, width, height, to_own), core)
-    return ALIKE if value is None else value
+    here = own.mosaic.patches.warped(result.picture, width, height, to_own)
+    for outline in core, to_corners(grown(box, EDGE)):  # A plain object shows only by its edges.
+        if (value := likeness(there, here, outline)) is not None:
+            return value
+    return ALIKE

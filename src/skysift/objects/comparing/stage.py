@@ -96,7 +96,7 @@ def _written(before: Date, after: Date, run: Run) -> Iterator[Result]:
     """The results with their new columns. Each date numbered its own objects from 1."""
     dates, stayed = (before, after), np.flatnonzero(before.partner >= 0)
     ids, seen = ([date.column(name) for date in dates] for name in ("id", "seen"))
-    counts = [sum(int(np.sum(each.best)) for each in date.results) + 1 for date in dates]
+    counts = [sum(len(each.objects) for each in date.results) + 1 for date in dates]
     numbers, elsewhere = [np.zeros(size, int) for size in counts], [np.zeros(size, int) for size in counts]
     first, second = ids[0][stayed], ids[1][before.partner[stayed]]
     elsewhere[0][first], elsewhere[1][second] = seen[1][before.partner[stayed]], seen[0][stayed]

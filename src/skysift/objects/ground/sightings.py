@@ -77,7 +77,7 @@ def grown(boxes: np.ndarray, margin: np.ndarray | float) -> np.ndarray:
 
 def at_edge(corners: np.ndarray, width: int, height: int) -> np.ndarray:
     """(N,) of whether each of (N, 4, 2) `corners` reaches the edge of a picture."""
-    return ((corners < EDGE) | (corners > (width - EDGE, height - EDGE))).reshape(-1, 8).any(1)
+    return np.asarray(((corners < EDGE) | (corners > (width - EDGE, height - EDGE))).any((1, 2)))
 
 
 def sightings_of(

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from skysift.detections import Detections
-from skysift.geometry import paired_iou, to_corners
+from skysift.geometry import intersection, paired_iou, to_corners
 from skysift.objects.ground.matching import link
 from skysift.objects.ground.mosaic import Mosaic
 from skysift.objects.ground.patches import Patches
@@ -77,9 +77,11 @@ def _with_nodata(
     best = link(table)
     views = views_of(table, best, outlines)
     doubted = np.bincount(views.best[~views.found], minlength=len(table)) > 0
-    doubted[best[np.where(table.cut, table.cut[best], paired_iou(table.boxes, table.boxes[best]) < 0.7)]] = (
-        True
-    )
+    # Boxes of one object disagree if one sticks out of the best, or if both seem whole and fit badly.
+    roomy = grown(table.boxes[best], EDGE * table.pixel)
+    outside = intersection(table.boxes, roomy) < 0.95 * table.boxes[:, 2:4].prod(1)
+    unlike = np.where(table.cut, table.cut[best], paired_iou(table.boxes, table.boxes[best]) < 0.7)
+    doubted[best[outside | unlike]] = True
     doubted &= np.bincount(views.best, minlength=len(table)) > 1
     rows = np.flatnonzero(doubted[best])
     scenes, near = shapely.STRtree(table[rows].shapes(EDGE)).query(outlines, "intersects")
