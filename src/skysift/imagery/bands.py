@@ -130,28 +130,35 @@ def _holds_imagery(decoder: Decoder, band: int) -> bool:
 
 
 def _fitted(decoder: Decoder, rendering: Rendering) -> Stretch:
-    """Fitted to patches across the scene; where those miss its imagery, to all of it."""
-    header, count = decoder.header, len(rendering.bands)
-    values, cells = [], []
+    """Fitted to patches across the scene. It is searched more closely if those miss its ground."""
+    header, bands = decoder.header, rendering.decoded
+    seen = [_look(header, rendering, *patch) for patch in patches(decoder, bands, 10)]
+    if max(header.width, header.height) > 10 * PATCH:
+        if (total := sum(len(values) for values, _ in seen)) < PATCH**2:
+            for piece in everything(decoder, bands):
+                values, cells = _look(header, rendering, *piece)
+                seen.append((values[::17], cells))
+                if (total := total + len(values) // 17) > 2**20:
+                    break
+        elif glare.is_featureless(np.concatenate([cells for _, cells in seen])):
+            closer = (_look(header, rendering, *patch) for patch in patches(decoder, bands, 30))
+            seen += [(values, cells) for values, cells in closer if not glare.is_featureless(cells)]
+    values, cells = map(np.concatenate, zip(*seen, strict=True))
+    return fit_stretch(values, glare.ground_span(cells))
 
-    def take(samples: np.ndarray, mask: np.ndarray | None, step: int) -> int:
-        valid = both(validity(samples, rendering, header.nodata), mask)
-        planes = [samples[..., k] for k in range(count)]
-        valid = both(valid, reduce(np.logical_or, (plane != 0 for plane in planes)))
-        assert valid is not None
-        if valid.any():
-            found = samples[..., :count].reshape(-1, count).compress(valid.ravel(), 0).ravel()
-            values.append(found[_is_data(found, header.nodata) & (found > np.float64(FILL_BELOW))][::step])
-            with np.errstate(all="ignore"):
-                brightest = reduce(np.maximum, planes).astype(np.float32)
-                cells.append(glare.measure(np.where(valid, brightest, np.nan)))
-        return sum(map(len, values))
 
-    total = max(take(*patch, 1) for patch in patches(decoder, rendering.decoded, 10))
-    if total < PATCH**2 and max(header.width, header.height) > 10 * PATCH:
-        for piece in everything(decoder, rendering.decoded):
-            if take(*piece, 17) > 2**20:
-                break
-    if not values:
-        return fit_stretch(np.empty(0))
-    return fit_stretch(np.concatenate(values), glare.glare_level(np.concatenate(cells)))
+def _look(
+    header: Header, rendering: Rendering, samples: np.ndarray, mask: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """A patch's valid values, flat, and the measures of its cells."""
+    count = len(rendering.bands)
+    planes = [samples[..., k] for k in range(count)]
+    valid = reduce(np.logical_or, (plane != 0 for plane in planes))
+    if (declared := both(validity(samples, rendering, header.nodata), mask)) is not None:
+        valid &= declared
+    values = samples[..., :count].reshape(-1, count).compress(valid.ravel(), 0).ravel()
+    if not len(values):
+        return values, glare.measure(np.empty((0, 0)))
+    with np.errstate(all="ignore"):
+        cells = glare.measure(np.where(valid, reduce(np.maximum, planes).astype(np.float32), np.nan))
+    return values[_is_data(values, header.nodata) & (values > np.float64(FILL_BELOW))], cells

@@ -1,4 +1,6 @@
-"""Telling snow, cloud and saturated patches from the ground, by how little detail their brightness holds."""
+"""Telling snow, cloud and open water from the ground, by how little detail their brightness holds."""
+
+import math
 
 import cv2
 import numpy as np
@@ -9,7 +11,13 @@ STEPS = 2
 """Brightness classes per doubling."""
 PLAIN = 1 / 3
 """A class is plain if it has less than this share of the detail of the most detailed one."""
+DETAILED = 0.02
+"""A class with this much detail, as a share of its brightness, is ground even beside choppy water."""
 MIN_CELLS = 8
+MIN_SHARE = 1 / 200
+"""The detail that others are compared with must be reached in this share of the cells."""
+FEATURELESS = 0.005
+"""Even bare ground has more detail than this."""
 
 
 def measure(brightness: np.ndarray) -> np.ndarray:
@@ -26,24 +34,38 @@ def measure(brightness: np.ndarray) -> np.ndarray:
     return cells[np.isfinite(cells).all(1) & (cells[:, 0] > 0)]
 
 
-def glare_level(cells: np.ndarray) -> float | None:
-    """The brightness above which the measured cells are plain; None if the brightest are not.
+def is_featureless(cells: np.ndarray) -> bool:
+    """Whether the measured cells show only water, snow or cloud."""
+    return _details(cells)[1] < FEATURELESS
+
+
+def ground_span(cells: np.ndarray) -> tuple[float, float]:
+    """The values below and above which the measured cells are plain; infinite at an end that is not.
 
     Each class of brightness is judged for itself, so it does not matter how much of the scene is snow or sea.
     """
+    details, best = _details(cells)
+    ground = [number for number, detail in details.items() if detail >= min(PLAIN * best, DETAILED)]
+    if best < FEATURELESS:
+        return -math.inf, math.inf
+    darker = [number + 1 for number in details if number < ground[0]]
+    brighter = [number for number in details if number > ground[-1]]
+    return 2 ** (darker[-1] / STEPS) if darker else -math.inf, 2 ** (min(brighter, default=math.inf) / STEPS)
+
+
+def _details(cells: np.ndarray) -> tuple[dict[float, float], float]:
+    """The detail in each class of brightness, from dark to bright, and the best that is not a rarity."""
     classes = np.floor(np.log2(cells[:, 0]) * STEPS)
-    details = {}
+    details, counts = {}, {}
     for number, count in zip(*np.unique(classes, return_counts=True), strict=True):
         if count >= MIN_CELLS:
             highest, roughness, grain = np.median(cells[classes == number], axis=0)
-            details[float(number)] = (roughness - grain) / highest, count
-    common = [detail for detail, count in details.values() if count >= len(cells) / 100]
-    level = None
-    for number, (detail, _) in reversed(details.items()):
-        if detail >= PLAIN * max(common, default=0):
-            return level
-        level = 2 ** (number / STEPS)
-    return None
+            details[float(number)], counts[float(number)] = float((roughness - grain) / highest), count
+    total = 0
+    for number in sorted(details, key=details.__getitem__, reverse=True):
+        if (total := total + counts[number]) >= MIN_SHARE * len(cells):
+            return details, details[number]
+    return details, 0
 
 
 def _roughness(image: np.ndarray, step: int) -> np.ndarray:

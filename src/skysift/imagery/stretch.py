@@ -1,5 +1,6 @@
 """One mapping per scene from samples of any type to 8 bits."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,9 +10,10 @@ import numpy as np
 TAIL = 0.1
 """The percentage of samples that may clip at each end."""
 DARKEST_MEDIAN = 0.25
+FAR_DARKER = 5
 KNEE = 0.8
 """In a scene with glare, the share of the 8 bits that the ground keeps for itself."""
-MIN_GLARE = 1.6
+MIN_GLARE = 2.5
 """Glare is set apart if it would widen the stretch this many times. The detector bears with less."""
 _WIDENED_WHITES = (1.0, 10000, 65535, *(255 << shift for shift in range(9)))
 
@@ -56,35 +58,47 @@ class Stretch:
         return cv2.convertScaleAbs(unit.reshape(len(unit), -1), alpha=255).reshape(unit.shape)
 
 
-def fit_stretch(values: np.ndarray, glare: float | None = None) -> Stretch:
-    """The stretch for a scene, from a flat sample of its valid values. Glare starts at the value given."""
-    whole = _fit(values)
-    ground = _fit(values[values < glare]) if glare is not None and (values < glare).any() else whole
+def fit_stretch(values: np.ndarray, span: tuple[float, float] = (-math.inf, math.inf)) -> Stretch:
+    """The stretch for a scene, from a flat sample of its valid values.
+
+    The ground lies within `span`. Below it is open water, and above it, or saturated, is glare.
+    """
+    if not len(values):
+        return Stretch(0, 1)
+    values = np.sort(values).astype(np.float64)
+    if widened := _widened(values):
+        return widened
+    whole = _fit(values, span[0])
+    unglared = values[: np.searchsorted(values, min(span[1], values[-1]))]
+    if not len(unglared):
+        return whole
+    ground = _widened(unglared) or _fit(unglared, span[0])
     if whole.white - ground.black < MIN_GLARE * (ground.white - ground.black):
         return whole
     return replace(ground, glare=whole.white)
 
 
-def _fit(values: np.ndarray) -> Stretch:
-    if not len(values):
-        return Stretch(0, 1)
-    values = np.sort(values)
-    levels = values[np.r_[True, values[1:] != values[:-1]]]
-    if white := _widened_white(levels.astype(np.float64)):
-        return Stretch(0, white)
-    low, median, high = np.percentile(values.astype(np.float64), [TAIL, 50, 100 - TAIL]).tolist()
+def _fit(values: np.ndarray, water: float) -> Stretch:
+    """`values` are sorted. Those below `water` have no say in how bright the middle is."""
+    land = values[min(int(np.searchsorted(values, water)), len(values) - 1) :]
+    low, dark, median, high = (
+        float(part[round((len(part) - 1) * percent / 100)])
+        for part, percent in ((values, TAIL), (land, 5), (land, 50), (land, 100 - TAIL))
+    )
     # Both ends keep their distance from the median, or the noise of an empty sea would fill the range.
     black = min(low, median - abs(median) / 4)
     white = max(high, black + 1.6 * (median - black))
     if white <= black:
         return Stretch(black, black + 1)
-    middle = max((median - black) / (white - black), 1e-6)
+    # Ground beside rough snow is far darker than the median, and needs the lift just as much.
+    middle = max(((dark if 0 < dark < median / FAR_DARKER else median) - black) / (white - black), 1e-6)
     gamma = max(np.log(DARKEST_MEDIAN) / np.log(middle), 0.45) if middle < DARKEST_MEDIAN else 1.0
     return Stretch(black, white, float(gamma))
 
 
-def _widened_white(levels: np.ndarray) -> float | None:
-    """What 255 became, if these distinct values are an 8-bit picture times one of the usual factors."""
+def _widened(values: np.ndarray) -> Stretch | None:
+    """The way back, if these sorted values are an 8-bit picture times one of the usual factors."""
+    levels = values[np.r_[True, values[1:] != values[:-1]]]
     if len(levels) > 256 or levels[0] < 0:
         return None
     fits = []
@@ -93,4 +107,4 @@ def _widened_white(levels: np.ndarray) -> float | None:
         if 1 <= original[-1] + 0.03 < 255.1 and abs(original - original.round()).max() < 0.03:
             fits.append(white)
     # Many levels show the true step between them; a few may all be even by chance.
-    return (fits[-1] if len(levels) >= 16 else fits[0]) if fits else None
+    return Stretch(0, fits[-1] if len(levels) >= 16 else fits[0]) if fits else None
