@@ -12,7 +12,7 @@ from skysift.detections import Detections, Provenance, Results, aligned
 from skysift.errors import SkysiftError
 from skysift.files import Guard
 from skysift.imagery import Raster, open_raster
-from skysift.scan.identity import files_of
+from skysift.imagery.references import files_of
 from skysift.stream.parts import Picture, Result, Run
 
 

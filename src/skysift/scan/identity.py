@@ -1,6 +1,5 @@
 """Digests that tell whether two scans, at two times or on two machines, are of the same thing."""
 
-import base64
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
@@ -8,12 +7,10 @@ from dataclasses import dataclass, fields
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
-from urllib.parse import unquote, urlsplit
 
 from skysift.imagery import Raster
-from skysift.imagery.formats import driver_of
 from skysift.imagery.inputs import is_url
-from skysift.imagery.references import referenced
+from skysift.imagery.references import files_of
 from skysift.scan.pipeline import Scanner
 from skysift.scan.tasks import Job, Task
 from skysift.scan.windows import as_array
@@ -171,31 +168,8 @@ def of_copy(source: Path | str) -> str | None:
     return sampled.hexdigest()
 
 
-def files_of(path: Path) -> list[Path]:
-    """Every file that has a say in the image's pixels."""
-    images = [path, *referenced(path, driver_of(path))]
-    sidecars = (
-        sidecar
-        for image in images
-        for sidecar in (Path(f"{image}.aux.xml"), Path(f"{image}.aux"), image.with_suffix(".aux"))
-    )
-    return [*images, *(sidecar for sidecar in sidecars if sidecar.is_file())]
-
-
 def _of_url(url: str) -> str | None:
-    from http.client import HTTPException
-    from urllib.request import Request, urlopen
+    from skysift.imagery.remote import version_of
 
-    try:
-        parts = urlsplit(url)
-        login, _, host = parts.netloc.rpartition("@")
-        # A URL that is signed for GET refuses HEAD.
-        request = Request(parts._replace(netloc=host).geturl(), headers={"Range": "bytes=0-0"})
-        if login:
-            secret = base64.b64encode(unquote(login).encode()).decode()
-            request.add_unredirected_header("Authorization", f"Basic {secret}")
-        with urlopen(request, timeout=20) as reply:
-            tag, changed, size = (reply.headers[name] for name in ("ETag", "Last-Modified", "Content-Range"))
-    except (OSError, HTTPException, ValueError):
-        return None
-    return digest(request.full_url, tag, changed, size) if tag or changed else None
+    version = version_of(url)
+    return version and digest(url, version)
