@@ -184,6 +184,13 @@ def test_a_world_file_follows_the_picture_as_it_turns(orientation, tmp_path):
         assert georef.to_map(raster.scene, spot + 0.5).tolist() == [500041, 4999979]
 
 
+def test_an_empty_world_file_is_named(tmp_path):
+    Image.new("L", (9, 9)).save(tmp_path / "a.png")
+    (tmp_path / "a.pgw").touch()
+    with open_raster(tmp_path / "a.png") as raster:
+        assert "world file" in raster.notes[0]
+
+
 def test_arrays(ground, whole):
     rgb = ground()
     for array in rgb, rgb.transpose(2, 0, 1), rgb / 255, np.dstack([rgb, np.full((500, 700), 255, np.uint8)]):

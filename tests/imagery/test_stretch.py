@@ -73,3 +73,9 @@ def test_land_is_not_glare_beside_dark_choppy_water():
 
 def test_ground_beside_rough_snow_is_lifted():
     assert shown(np.hstack([TOWN, *[18000 + 4 * TOWN] * 3])).mean() > 40
+
+
+def test_hazy_land_under_small_clouds_is_not_taken_for_water():
+    scene = np.tile(7000 + TOWN / 2, (1, 4))
+    scene[:64, 900:964] = 12 * TOWN[:64, :64] + 8000
+    assert shown(scene).mean() > 50

@@ -9,6 +9,7 @@ from rasterio.errors import CRSError
 
 from skysift.errors import SkysiftError
 from skysift.geo.placement import Transform
+from skysift.imagery.references import placing_files
 
 GCP_TOLERANCE = 0.5
 """Pixels by which a control point may miss the affine transform fitted to them all."""
@@ -29,6 +30,8 @@ def placement(dataset: Any, path: Path | None) -> tuple[str | None, Transform | 
         return None, None, (f"Its ground control points need gdalwarp to become a map transform, {UNPLACED}",)
     if dataset.tags(ns="RPC"):
         return None, None, (f"It has RPCs but is not orthorectified, {UNPLACED}",)
+    if path and any(file.suffix != ".xml" for file in placing_files(path)):
+        return None, None, (f"Its world file does not hold six usable numbers, {UNPLACED}",)
     return None, None, ()
 
 

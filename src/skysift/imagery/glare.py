@@ -1,6 +1,7 @@
 """Telling snow, cloud and open water from the ground, by how little detail their brightness holds."""
 
 import math
+from itertools import takewhile
 
 import cv2
 import numpy as np
@@ -48,7 +49,8 @@ def ground_span(cells: np.ndarray) -> tuple[float, float]:
     ground = [number for number, detail in details.items() if detail >= min(PLAIN * best, DETAILED)]
     if best < FEATURELESS:
         return -math.inf, math.inf
-    darker = [number + 1 for number in details if number < ground[0]]
+    # Hazy land is plain beside small clouds, so only what has next to no detail is taken for water.
+    darker = [number + 1 for number in takewhile(lambda number: details[number] < FEATURELESS / 2, details)]
     brighter = [number for number in details if number > ground[-1]]
     return 2 ** (darker[-1] / STEPS) if darker else -math.inf, 2 ** (min(brighter, default=math.inf) / STEPS)
 

@@ -10,6 +10,7 @@ import numpy as np
 TAIL = 0.1
 """The percentage of samples that may clip at each end."""
 DARKEST_MEDIAN = 0.25
+MIN_GAMMA = 0.45
 FAR_DARKER = 5
 KNEE = 0.8
 """In a scene with glare, the share of the 8 bits that the ground keeps for itself."""
@@ -92,7 +93,7 @@ def _fit(values: np.ndarray, water: float) -> Stretch:
         return Stretch(black, black + 1)
     # Ground beside rough snow is far darker than the median, and needs the lift just as much.
     middle = max(((dark if 0 < dark < median / FAR_DARKER else median) - black) / (white - black), 1e-6)
-    gamma = max(np.log(DARKEST_MEDIAN) / np.log(middle), 0.45) if middle < DARKEST_MEDIAN else 1.0
+    gamma = max(np.log(DARKEST_MEDIAN) / np.log(middle), MIN_GAMMA) if middle < DARKEST_MEDIAN else 1.0
     return Stretch(black, white, float(gamma))
 
 
