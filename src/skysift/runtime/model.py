@@ -36,9 +36,6 @@ class Prediction(NamedTuple):
     """Whether the detector gave as many boxes as it can, so that there may be more."""
 
 
-Verdict = Prediction
-
-
 class Model:
     """Safe to share between threads and scans."""
 

@@ -8,13 +8,10 @@ import numpy as np
 from skysift.detections import Audit
 from skysift.runtime.candidates import Candidates
 from skysift.scan import audit
-from skysift.scan.coordinator import MAX_READERS as MAX_READERS
 from skysift.scan.coordinator import Coordinator, window_results
-from skysift.scan.coordinator import Progress as Progress
 from skysift.scan.inference import WindowResult, boxes_of
 from skysift.scan.scouting import NO_GROUND
 from skysift.scan.skipped import Skipped
-from skysift.scan.tasks import Job as Job
 from skysift.scan.tasks import Task
 from skysift.scan.windows import CELL, Window, blocks, coverage
 

@@ -75,16 +75,8 @@ class Journal:
             with suppress(OSError):  # Another run has removed it, or on Windows still reads it.
                 self.path.unlink()
 
-    def around(self, executor: Executor | None, scene: SceneKey | str) -> Executor:
+    def around(self, executor: Executor | None, scene: SceneKey) -> Executor:
         """`executor`, spared the recorded tasks of this scene."""
-        if isinstance(scene, str):
-            text = scene
-            return Executor(
-                lambda job, task: self.around(executor, SceneKey(text, job.view.raster, None)).perform(
-                    job, task
-                ),
-                executor and executor.threads,
-            )
         perform, threads = executor or Executor()
         if self._stored:
             self._scenes[tag(scene.name)] = scene.name, tag(scene.version)

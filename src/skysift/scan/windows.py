@@ -15,7 +15,6 @@ BLOCK = 2048
 CELL = SCOUT_CELL
 """Every window starts on a multiple of this. A network's output shifts with its input only by whole
 strides, so on this grid an object gets nearly the same box and score from any window that holds it."""
-LATTICE = CELL
 
 
 class Window(NamedTuple):

@@ -146,8 +146,6 @@ class Pool:
                 for member in used.intersection(self._ready) if not self._failure else ():
                     member.actor.release.remote(scene)
 
-    crew = executor
-
     @contextmanager
     def _taken(self, used: set[Member], together: bool) -> Iterator[Member]:
         """The least busy worker, once it has a free slot; or the one that has the scene already."""
