@@ -19,7 +19,7 @@ def test_eval_and_merge_agree_with_the_devkit(cli, data):
 
 def test_eval_runs_a_model_and_sweeps_its_gate(cli, drawn_dataset):
     words = ["--metric", "coco", "--plot", "pr.png", "--trade-off", "gate.png", "--json", "scores.json"]
-    status, out, _ = cli("eval", drawn_dataset, *words)
+    status, out, _ = cli("eval", drawn_dataset, "--no-zoom", *words)  # As the sweep scans.
     scores = json.loads(Path("scores.json").read_text())
     assert status == 0 and f"{scores['map']:.4f}" in out and scores["map50"] > 0.7
     first, *_, last = scores["trade_off"]

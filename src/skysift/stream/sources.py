@@ -13,6 +13,7 @@ from skysift.errors import SkysiftError
 from skysift.geo.scene import Scene
 from skysift.imagery import Raster, open_raster
 from skysift.imagery.inputs import is_url
+from skysift.imagery.references import files_of
 from skysift.runtime.engine import cores
 from skysift.scan import identity
 from skysift.stream.parts import Picture
@@ -92,7 +93,7 @@ class ImageSource(Source):
 
     def files(self) -> list[Path]:
         path = self.scene.path
-        return [*identity.files_of(path), path.with_suffix(".prj")] if isinstance(path, Path) else []
+        return list(files_of(path)) if isinstance(path, Path) else []
 
     def version(self) -> str | None:
         return identity.of_version(self.location)
