@@ -31,7 +31,7 @@ def scan_views(
         extent, record = job.view.extent, job.rule.manifest.zoom
         oversized = OVERSIZED * record.largest if record and spec.role == "reduced" else 0
         coordinator, only = coordinate(job), None
-        prior = guiding.everywhere if spec.band else None
+        prior: guiding.Prior | None = guiding.everywhere if spec.band else None
         if main and main.scouted and oversized:
             if not (patches := guiding.large_patches(main.heat, PATCH * oversized)).any():
                 continue

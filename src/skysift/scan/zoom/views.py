@@ -69,7 +69,7 @@ def plan_views(
     model_gsd: float | None = None,
 ) -> Plan:
     record = manifest.zoom
-    ruler = record and _in_units(resolution, record, model_gsd)
+    ruler = _in_units(resolution, record, model_gsd) if record else None
     if record is None or ruler is None or manifest.resize is not None:
         sizing = choose_sizing(raster, manifest, model_gsd)
         notes: tuple[str, ...] = ()
