@@ -109,7 +109,7 @@ class Raster:
         if keep and sx * sy > 1 and 3 * width * height <= SIDE_BYTES:
             if not isinstance(levels[0], StripCache):
                 levels = [resources.enter_context(closing(TileCache(levels[0], KEPT_TILE, KEPT_TILE)))]
-        elif half is not full:
+        elif half is not full or sx * sy < 1:  # At half size, an enlarged view has far less to interpolate.
             levels.append(reader(half, 2))
         size = self.pixel_size and (self.pixel_size[0] * sx, self.pixel_size[1] * sy)
         return Raster(

@@ -55,7 +55,9 @@ def run(
     """Sample the ground beyond the windows that the gate `passed`, and scan more while that shows a loss."""
     view, ground = coordinator.job.view, skipped.area()
     limits, known = view.model.manifest.thresholds, boxes_of(passed)
-    sizes = _sample_sizes(ground, found_any=bool(len(known)))
+    repeat = coordinator.job.repeat
+    doubt = SURE if repeat else LIKELY
+    sizes = _sample_sizes(ground // 4 if repeat else ground, found_any=bool(len(known)))
     skipped.remove(passed)
     results: list[WindowResult] = []
     evidence: list[Checked] = []
@@ -64,7 +66,7 @@ def run(
     while level and skipped.area():
         allowed = (1 - limits.recall) * _count_sites(known)
         # Each further sample needs a further site, so that one confident false alarm cannot keep it going.
-        if tries and (hits < tries or _missed(evidence, skipped, level, limits, LIKELY) <= allowed):
+        if tries and (hits < tries or _missed(evidence, skipped, level, limits, doubt) <= allowed):
             break
         uniform: dict[Window, float] = {}
         if tries > DOUBLINGS or _missed(evidence, skipped, level, limits, SURE) > max(allowed, 1):

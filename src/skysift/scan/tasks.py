@@ -48,6 +48,8 @@ class Job:
     """Whether the model sees the view as one window."""
     keep: Callable[[], np.ndarray] | None = None
     """Gives the cells of the view that are active whatever the gate says. It may block."""
+    repeat: bool = False
+    """Whether its ground has been audited in another view already, so that one small sample will do."""
 
     def perform(self, task: Task) -> TaskResult:
         """Do one task, here and now."""

@@ -57,14 +57,6 @@ def carried_over(heat: np.ndarray, factor: np.ndarray) -> Prior:
     return prior
 
 
-def large_patches(heat: np.ndarray, side: float) -> np.ndarray:
-    """Which cells lie in a patch of active ones that is `side` pixels wide or high."""
-    _, owners, stats, _ = cv2.connectedComponentsWithStats((heat >= 1).view(np.uint8))
-    large = stats[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) * CELL >= side
-    large[0] = False
-    return np.asarray(large[owners])
-
-
 def guided(executor: Executor, prior: Prior) -> Executor:
     """`executor`, with the scouting of each block cut down to its warm parts.
 

@@ -50,8 +50,10 @@ def jobs_for(
             seen = resampled(spec.fx, spec.fy, spec.role == "main")
         x, y = ratio(raster, seen).tolist()
         rule, parts = SizeRule(manifest, spec.ruler, (x, y)), (seen, model, np.array(spec.labels), min_score)
-        view = SizedView(*parts, rule) if spec.ruler and manifest.rivals else ScanView(*parts)
+        oversized = spec.oversized if spec.role == "main" else None
+        view = SizedView(*parts, rule, oversized) if spec.ruler else ScanView(*parts)
         band = Band(spec.ruler, spec.band, (x, y)) if spec.ruler and spec.band else None
-        return ViewJob(view, area and area.scaled(1 / x, 1 / y), spec, spec.whole, rule=rule, band=band)
+        own = area and area.scaled(1 / x, 1 / y)
+        return ViewJob(view, own, spec, spec.whole, repeat=spec.role == "enlarged", rule=rule, band=band)
 
     return job

@@ -1,21 +1,22 @@
-"""Scanning the views of one scale in turn. What the scout saw in a main view guides those that follow it."""
+"""Scanning the views of one scale in turn. What a main view showed guides those that follow it."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from skysift.scan.coordinator import Coordinator
 from skysift.scan.passes import Pass, ratio, scan_view, uses_scout
-from skysift.scan.windows import Window
+from skysift.scan.scouting import scout_heat
+from skysift.scan.windows import coverage
 from skysift.scan.zoom import guiding
+from skysift.scan.zoom.glimpses import Glimpses
 from skysift.scan.zoom.jobs import ViewJob
 from skysift.scan.zoom.views import ViewSpec
 
-OVERSIZED = 0.9
-"""A reduced view adds only objects that are longer, in the main view, than this share of the largest that
-the detector finds well."""
-PATCH = 0.6
-"""It looks at patches of the main view's active cells whose width or height is this share of that length."""
+UNAUDITED = 0.5
+"""An enlarged view of one tile gets no audit, so its scout's thresholds are this share of the usual ones."""
 
 
 def scan_views(
@@ -25,35 +26,50 @@ def scan_views(
     gate: str,
 ) -> Iterator[Pass]:
     """The first of `specs` is a main view. A view that could add nothing gives no pass."""
-    main: Pass | None = None
     for spec in specs:
         job = jobs(spec)
-        extent, record = job.view.extent, job.rule.manifest.zoom
-        oversized = OVERSIZED * record.largest if record and spec.role == "reduced" else 0
-        coordinator, only = coordinate(job), None
-        prior: guiding.Prior | None = guiding.everywhere if spec.band else None
-        if main and main.scouted and oversized:
-            if not (patches := guiding.large_patches(main.heat, PATCH * oversized)).any():
-                continue
-            only = guiding.carried_over(patches, ratio(main.extent, extent))
-        elif main and math.hypot(main.extent.width, main.extent.height) < oversized:
+        coordinator = coordinate(job)
+        if spec.role == "main":
+            glimpses = Glimpses()
+            coordinator = replace(coordinator, executor=glimpses.gathering(coordinator.executor))
+            done = main = _scan(coordinator, job, gate, guiding.everywhere if job.band else None)
+        elif spec.role == "enlarged":
+            done = _enlarged(coordinator, job, gate, main)
+        elif reduced := _reduced(coordinator, spec.oversized or 0, gate, main, glimpses):
+            done = reduced
+        else:
             continue
-        elif not uses_scout(job, gate):
-            only = None if gate == "oan" else prior
-        elif main and main.scouted and spec.role == "enlarged":
-            prior = guiding.carried_over(main.heat, ratio(main.extent, extent))
-        if prior:
-            coordinator = replace(coordinator, executor=guiding.guided(coordinator.executor, prior))
-        done = scan_view(coordinator, gate, only)._replace(role=spec.role)
         if job.band:
             done = done.keeping(job.band.contains(done.found.boxes[:, :2]))
-        if spec.role == "main":
-            main = done
-        elif main and oversized:
-            done = _longer_than(done, oversized, main.extent)
-        credible = job.rule.credible(done.found, extent)
-        yield done.keeping(credible)._replace(dropped=int((~credible).sum()))
+        credible = job.rule.credible(done.found, done.extent)
+        yield done.keeping(credible)._replace(role=spec.role, dropped=int((~credible).sum()))
 
 
-def _longer_than(done: Pass, length: float, measured_in: Window) -> Pass:
-    return done.keeping(done.found.boxes[:, 2:4].max(1) * ratio(measured_in, done.extent).mean() > length)
+def _scan(coordinator: Coordinator, job: ViewJob, gate: str, prior: guiding.Prior | None) -> Pass:
+    """With a `prior`, the scout sees only warm ground, and without a gate so does the detector."""
+    if prior and uses_scout(job, gate):
+        return scan_view(replace(coordinator, executor=guiding.guided(coordinator.executor, prior)), gate)
+    return scan_view(coordinator, gate, None if gate == "oan" else prior)
+
+
+def _enlarged(coordinator: Coordinator, job: ViewJob, gate: str, main: Pass) -> Pass:
+    if gate == "scout" and not uses_scout(job, gate):
+        heat = scout_heat(job.view, job.view.extent, None) / UNAUDITED
+        return scan_view(coordinator, gate, lambda block: coordinator.job.active(block, heat))
+    if not main.scouted:
+        return _scan(coordinator, job, gate, guiding.everywhere if job.band else None)
+    # The audit may have found objects on ground that the scout took for cold.
+    heat = np.maximum(main.heat, coverage(main.windows, main.extent)) if main.audit.missed else main.heat
+    return _scan(coordinator, job, gate, guiding.carried_over(heat, ratio(main.extent, job.view.extent)))
+
+
+def _reduced(
+    coordinator: Coordinator, oversized: float, gate: str, main: Pass, glimpses: Glimpses
+) -> Pass | None:
+    """Its objects that are longer than `oversized` in the main view."""
+    extent = coordinator.job.view.extent
+    factor = ratio(main.extent, extent)
+    if math.hypot(main.extent.width, main.extent.height) < oversized or (gate == "scout" and not glimpses):
+        return None
+    done = scan_view(coordinator, gate, glimpses.around(extent, factor) if gate == "scout" else None)
+    return done.keeping(done.found.boxes[:, 2:4].max(1) * factor.mean() > oversized)

@@ -12,6 +12,7 @@ from skysift.runtime.bundle import ClassSize, Manifest
 from skysift.runtime.candidates import RIVAL_IOU, Candidates
 from skysift.scan.inference import Patch, ScanView, WindowResult
 from skysift.scan.windows import Window
+from skysift.scan.zoom.glimpses import glimpses_in
 
 ERROR = 0.1
 """The likely relative error of a measured length, from its box and from the resolution."""
@@ -77,7 +78,7 @@ class SizeRule:
         The score of the class that the size speaks against is still evidence that an object is there, so
         it passes to the other, as far as the size rules it out.
         """
-        if len(np.unique(found.labels)) < 2:
+        if not self.manifest.rivals or len(np.unique(found.labels)) < 2:
             return found
         bounds = hulls(found.boxes)
         i, j = overlapping_pairs(bounds, bounds)
@@ -114,23 +115,25 @@ class SizedView(ScanView):
     """A view whose boxes get their class by their size too, before any is left out for its class or score."""
 
     rule: SizeRule
+    oversized: float | None = None
+    """In a main view that a reduced one follows, the length from which objects are left to that."""
 
     def detect(
         self, windows: Sequence[Window], patch: Patch | None = None, oan: float | None = None
     ) -> list[WindowResult]:
-        return self._judged(self._unfiltered.detect(windows, patch, oan))
+        return list(map(self._judged, self._unfiltered.detect(windows, patch, oan)))
 
     def detect_reduced(self, window: Window, shrink: int) -> list[WindowResult]:
-        return self._judged(self._unfiltered.detect_reduced(window, shrink))
+        return list(map(self._judged, self._unfiltered.detect_reduced(window, shrink)))
 
     @cached_property
     def _unfiltered(self) -> ScanView:
         floor = min(self.min_score, SECOND_OPINION * self.model.manifest.thresholds.min_score)
         return ScanView(self.raster, self.model, np.arange(len(self.model.classes)), floor)
 
-    def _judged(self, results: list[WindowResult]) -> list[WindowResult]:
-        judged = [self.rule.reclassed(result.found, result.window) for result in results]
-        return [
-            result._replace(found=self._sought(found[found.scores >= self.min_score]))
-            for result, found in zip(results, judged, strict=True)
-        ]
+    def _judged(self, result: WindowResult) -> WindowResult:
+        found = self.rule.reclassed(result.found, result.window)
+        found = self._sought(found[found.scores >= self.min_score])
+        if self.oversized:
+            found = Candidates.join([found, glimpses_in(result.found, self.oversized)])
+        return result._replace(found=found)

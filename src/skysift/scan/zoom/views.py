@@ -26,6 +26,8 @@ SHARED = 1.6
 """Classes whose enlargements lie within this factor share a view."""
 REDUCTION = 4
 """The reduced view is this many times smaller than the main one."""
+OVERSIZED = 0.9
+"""It takes over from this share of the length of the largest objects that the detector finds well."""
 BAND = 1.6
 """The resolution varies by this factor at most within a band of an oblique photo."""
 DEPTH, FARTHEST = 2.5, 100
@@ -48,6 +50,8 @@ class ViewSpec(NamedTuple):
     """The scene's resolution in the unit of the model's class sizes, where those apply."""
     band: tuple[float, float] | None = None
     """In an oblique photo, it covers the ground that has from so many to so many pixels per unit."""
+    oversized: float | None = None
+    """Where there is a reduced view, it adds the objects that are this many pixels long in the main one."""
     record: int | None = None
     """A checksum of those sizes, so that a journal can tell when they have changed."""
     number: int | None = None
@@ -70,18 +74,9 @@ def plan_views(
 ) -> Plan:
     record = manifest.zoom
     ruler = _in_units(resolution, record, model_gsd) if record else None
+    notes = _unheeded(resolution, manifest, model_gsd)
     if record is None or ruler is None or manifest.resize is not None:
         sizing = choose_sizing(raster, manifest, model_gsd)
-        notes: tuple[str, ...] = ()
-        working = manifest.working_scale and manifest.working_scale.gsd
-        if resolution.source == "given" and (manifest.resize or not (manifest.gsd or model_gsd or working)):
-            notes = (_unused(manifest),)
-        if (
-            resolution.gsd is None
-            and not manifest.resize
-            and (model_gsd or (record and record.unit == "metres"))
-        ):
-            notes = ("The resolution is unknown, so it was scanned at its own size; --gsd would state it.",)
         views = [[_only_view(sizing, labels, scale, k)] for k, scale in enumerate(scales)]
         return Plan(views, (*sizing.notes, *notes))
 
@@ -90,31 +85,23 @@ def plan_views(
     known = manifest.gsd if record.unit == "metres" else None
     stretch = math.sqrt(ruler.aspect) if max(ruler.aspect, 1 / ruler.aspect) >= SQUARE else 1
     bands = _bands(raster, ruler, known, sizes.values()) if ruler.slope else [(ruler.gsd, None)]
-    zooms = [
-        (zoom, role, sought, band)
-        for gsd, band in bands
-        for zoom, role, sought in _zooms(gsd, sizes, record.largest, _least_zoom(raster, gsd, known, ruler))
-    ]
-    crc = zlib.crc32(record.model_dump_json().encode())
-    views = [
-        [
-            ViewSpec(zoom * scale * stretch, zoom * scale / stretch, sought, role, False, ruler, band, crc)
-            for zoom, role, sought, band in zooms
+    crc, specs = zlib.crc32(record.model_dump_json().encode()), []
+    for gsd, band in bands:
+        zooms = _zooms(gsd, sizes, record.largest, _least_zoom(raster, gsd, known, ruler))
+        oversized = OVERSIZED * record.largest if zooms[-1][1] == "reduced" else None
+        specs += [
+            ViewSpec(zoom * stretch, zoom / stretch, sought, role, False, ruler, band, oversized, crc)
+            for zoom, role, sought in zooms
         ]
-        for scale in scales
-    ]
-    unseen = [manifest.classes[k] for k, size in sizes.items() if size and _unseen(size, bands[0][0])]
-    notes = (f"Too small to be seen at this resolution, as a rule: {', '.join(unseen)}.",) if unseen else ()
-    shortest = min((size.lengths[0] for size in sizes.values() if size), default=0)
-    if (
-        len(sizes) == sum(map(bool, sizes.values()))
-        and max(raster.width, raster.height) * ruler.gsd < shortest
-    ):
+    views = [[spec._replace(fx=spec.fx * scale, fy=spec.fy * scale) for spec in specs] for scale in scales]
+
+    if unseen := [manifest.classes[k] for k, size in sizes.items() if size and _unseen(size, bands[0][0])]:
+        notes += (f"Too small to be seen at this resolution, as a rule: {', '.join(unseen)}.",)
+    span = max(raster.width, raster.height) * ruler.gsd
+    if all(size and span < size.lengths[0] for size in sizes.values()):
         notes += ("The whole image is shorter than the objects sought: check that its resolution is right.",)
     if (last := bands[-1][1]) and ruler.pixels_per_metre(_corners(raster)).min() * 1.01 < last[0]:
         notes += ("The sky, and ground too far away to see objects on, were left out.",)
-    if resolution.source == "given" and record.unit == "pixels" and not model_gsd:
-        notes += (_unused(manifest),)
     return Plan(views, notes)
 
 
@@ -123,10 +110,19 @@ def _only_view(sizing: Sizing, labels: Sequence[int], scale: float, number: int)
     return ViewSpec(sizing.fx * scale, sizing.fy * scale, tuple(labels), whole=whole, number=number)
 
 
-def _unused(manifest: Manifest) -> str:
+def _unheeded(resolution: Resolution, manifest: Manifest, model_gsd: float | None) -> tuple[str, ...]:
+    """A note, if only one of the scene and the model has a resolution, so that it cannot set the zoom."""
     if manifest.resize:
-        return "--gsd does not change the zoom of a model that was trained on whole images."
-    return "--gsd does not change the zoom, as the model records no resolution; state it with --model-gsd."
+        note = "--gsd does not change the zoom of a model that was trained on whole images."
+        return (note,) if resolution.source == "given" else ()
+    working, record = manifest.working_scale, manifest.zoom
+    zoomed = model_gsd or (record and record.unit == "metres")
+    if resolution.gsd is None and zoomed and not working:
+        return ("The resolution is unknown, so it was scanned at its own size; --gsd would state it.",)
+    if resolution.source in ("given", "camera") and not (zoomed or manifest.gsd or (working and working.gsd)):
+        what = "--gsd" if resolution.source == "given" else "The photo's resolution"
+        return (f"{what} does not set the zoom, as the model records none; state that with --model-gsd.",)
+    return ()
 
 
 def _in_units(resolution: Resolution, record: ZoomRecord, model_gsd: float | None) -> Resolution | None:

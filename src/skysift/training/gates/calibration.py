@@ -23,13 +23,14 @@ from skysift.runtime.bundle import (
 )
 from skysift.runtime.model import Model
 from skysift.runtime.onnx_engine import cpu_engine
+from skysift.scan.false_alarms import measure_rate
 from skysift.scan.scouting import reduced
 from skysift.scan.workers import in_order
 from skysift.training.data.chips import AS_LABELLED, Chip, Intake, Naming
 from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
 from skysift.training.export.int8 import add_int8
 from skysift.training.gates.lone import held_to_lone
-from skysift.training.gates.zooms import measure_zoom, merged, uncut
+from skysift.training.gates.zooms import measure_zoom, merged
 from skysift.training.validation import detect_chips
 
 LOWEST = 1e-3
@@ -77,6 +78,9 @@ def calibrate_folder(manifest: Manifest, folder: Path, corpus: Corpus, recall: f
     scores = score(labels, detections)
     min_score = best_min_score(scores)
     thresholds = manifest.thresholds.model_copy(update={"min_score": min_score, "recall": recall})
+    empty = (boxes for chip, boxes in zip(chips, detections, strict=True) if held_out and not len(chip.boxes))
+    if (rate := measure_rate(empty, min_score)) is not None:
+        thresholds = thresholds.model_copy(update={"false_alarms": rate})
     if thresholds.scout:
         sure = [boxes[boxes.scores >= min_score] for boxes in detections]
         thresholds = _for_scout(thresholds, model, corpus, chips, sure)
@@ -110,7 +114,7 @@ def _for_scout(
         np.concatenate([chip.labels for chip in chips])[finds],
     )
     earlier = [thresholds.scout[name] for name in model.classes]
-    alone, whole = lone(labels)[finds], np.concatenate(list(map(uncut, chips)))[finds]
+    alone, whole = lone(labels)[finds], np.concatenate([chip.uncut for chip in chips])[finds]
     scout, together = scout_thresholds(values, classes, thresholds.recall, earlier, alone=alone, whole=whole)
     unlearnt = tuple(name for name in thresholds.unlearnt if model.classes.index(name) not in classes)
     levels = dict(zip(model.classes, scout, strict=True))

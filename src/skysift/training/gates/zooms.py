@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from skysift.geo.resolution import Resolution
-from skysift.geometry import contains, hulls
+from skysift.geometry import contains
 from skysift.runtime.bundle import ClassSize, Limits, Manifest, Spread, ZoomRecord
 from skysift.runtime.model import Model
 from skysift.scan.resolution import MAX_ENLARGEMENT
@@ -76,7 +77,10 @@ def measure_zoom(
     for name, own in by_class.items():
         whole, usual = own.where(own.whole), sizes[name].usual
         sample = (whole.where(row[None]) for row in _sample(whole, held_out))
-        table = np.array(list(in_order(scores, sample, model.engine.workers)))
+        rows = list(in_order(scores, islice(sample, FEWEST), model.engine.workers))
+        if np.nansum(rows):  # Else it has not learnt the class.
+            rows += in_order(scores, sample, model.engine.workers)
+        table = np.array(rows)
         fair, best, most = marks(found_shares(table, manifest.thresholds.min_score)) or (usual,) * 3
         update = {"fair": _rounded(fair), "best": _rounded(best)}
         classes[name] = sizes[name].model_copy(update=update)
@@ -158,14 +162,8 @@ def _objects(chips: Sequence[Chip]) -> Objects:
         np.concatenate([getattr(chip, field) for chip in chips]) for field in ("boxes", "labels", "difficult")
     )
     gsd = np.array([chip.gsd or np.nan for chip in chips])[owners]
-    whole = np.concatenate(list(map(uncut, chips)))
+    whole = np.concatenate([chip.uncut for chip in chips])
     return Objects(owners, boxes, labels, gsd, whole).where(~difficult & (boxes[:, 2:4] > 0).all(1))
-
-
-def uncut(chip: Chip) -> np.ndarray:
-    """Which of its objects do not touch its edge."""
-    bounds = hulls(chip.boxes)
-    return (bounds[:, :2] > 1).all(1) & (bounds[:, 2:] + 1 < (chip.width, chip.height)).all(1)
 
 
 def _sample(objects: Objects, held_out: int) -> np.ndarray:
