@@ -23,9 +23,9 @@ from skysift.runtime.model import Model
 from skysift.scan.pipeline import SCORING_FLOOR, Scanner
 
 CAR, LORRY = "small-vehicle", "large-vehicle"
-RESOLUTIONS = 0.02, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.7
-BEACH_MATCH = 3.0
-"""Sightings within this many metres of each other are listed as one place."""
+RESOLUTIONS = 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.7
+SPARSE, CROP = 8192, 128
+"""The sides of the sparse scene, and of a box's picture."""
 
 Rows = Iterator[tuple[object, ...]]
 
@@ -116,7 +116,9 @@ def drones(setup: Setup) -> Rows:
             yield name, *as_vehicles([image], [tagged])
             yield "The same without tags", *as_vehicles([image], [setup.scan(pixels(path), path.stem)])
         clips = sorted((setup.data / "traffic").glob("*.mp4"))
-        frames = [frame for clip in clips for frame in skysift.detect_video(clip, model=setup.model)]
+        frames = [
+            frame for clip in clips for frame in skysift.detect_video(clip, model=setup.model, track=False)
+        ]
         yield (
             "`traffic`",
             *as_vehicles([f for clip in clips for f in clip_labels(clip.with_suffix(".csv"))], frames),
@@ -141,51 +143,85 @@ def large(setup: Setup) -> Rows:
 
 
 def beach(setup: Setup) -> Rows:
-    """The flight has no labels, so this lists the boxes by place, to be checked in the pictures."""
-    yield "Class", "Sightings", "Best score", "Best seen in"
+    """The flight has no labels. `--pictures` gets a sheet of every box, to be checked by eye."""
+    yield "`drone-photos/beach`", "Boxes in all photos"
+    counts, crops = Counter[str](), []
     for path in sorted((setup.data / "drone-photos" / "beach").glob("*.JPG")):
-        boxes = setup.scan(path, path.stem)
-        if len(boxes):
-            setup.show(boxes, f"beach-{path.stem}")
+        boxes, rgb = setup.scan(path, path.stem), pixels(path)
+        counts.update(boxes.counts())
         for name, box, value in zip(boxes.names, boxes.boxes, boxes.scores, strict=True):
-            yield name, 1, f"{value:.2f}", f"{path.stem} {box[:4].round()}"
+            side = int(2 * box[2])
+            crop = cv2.resize(cv2.getRectSubPix(rgb, (side, side), tuple(box[:2])), (CROP, CROP))
+            text = f"{path.stem[-2:]} {name[:7]} {value:.2f}"
+            crops.append(cv2.putText(crop, text, (2, 12), cv2.FONT_HERSHEY_PLAIN, 0.9, (255, 255, 0)))
+    if setup.pictures and crops:
+        crops += [np.zeros_like(crops[0])] * (-len(crops) % 10)
+        sheet = np.vstack([np.hstack(crops[k : k + 10]) for k in range(0, len(crops), 10)])
+        cv2.imwrite(setup.pictures / "beach.png", sheet[..., ::-1])
+    yield from counts.most_common()
+
+
+def car_tiles(setup: Setup) -> list[LabelledImage]:
+    """Those of the scenes of 0.1 to 0.2 m. A box on a lorry is neither right nor wrong."""
+    images = read_dataset(setup.data / "dota-tiles", setup.split).images
+    return [
+        replace(i, names=np.where(i.names == LORRY, CAR, i.names), difficult=i.difficult | (i.names != CAR))
+        for i in images
+        if i.gsd and 0.1 <= i.gsd <= 0.2 and CAR in i.names
+    ][:: setup.every]
+
+
+def resampled(image: LabelledImage, gsd: float) -> tuple[np.ndarray, LabelledImage]:
+    rgb = pixels(image.image)
+    side = round(len(rgb) * image.gsd / gsd)
+    method = cv2.INTER_AREA if side < len(rgb) else cv2.INTER_CUBIC
+    corners = image.corners * side / len(rgb)
+    return cv2.resize(rgb, (side, side), interpolation=method), replace(image, corners=corners)
+
+
+def cars_found(truth: Sequence[LabelledImage], results: Sequence[Detections]) -> tuple[str, str]:
+    cars = [boxes[boxes.names == CAR] for boxes in results]
+    precision, recall = precision_recall(Dataset(Path(), tuple(truth), (CAR,)), cars, "centre")
+    return f"{recall.value or 0:.2f}", f"{precision.value or 0:.2f}"
 
 
 def curve(setup: Setup) -> Rows:
-    """Cars of the scenes of 0.1 to 0.2 m. A box on a lorry is neither right nor wrong."""
-    yield "Metres per pixel", "Recall", "Precision", "With `--no-zoom`"
-    images = read_dataset(setup.data / "dota-tiles", setup.split).images
-    images = [image for image in images if image.gsd and 0.1 <= image.gsd <= 0.2 and CAR in image.names]
-    images = images[:: setup.every]
-    truth = tuple(
-        replace(
-            image,
-            names=np.where(image.names == LORRY, CAR, image.names),
-            difficult=image.difficult | (image.names != CAR),
-        )
-        for image in images
-    )
+    yield "Metres per pixel", "Recall", "Precision", "Recall with `--no-zoom`"
+    images = car_tiles(setup)
     for gsd in RESOLUTIONS:
-        runs: dict[bool, list[Detections]] = {True: [], False: []}
-        for image in images:
-            rgb = pixels(image.image)
-            side = round(len(rgb) * image.gsd / gsd)
-            rgb = cv2.resize(
-                rgb, (side, side), interpolation=cv2.INTER_AREA if side < 512 else cv2.INTER_CUBIC
-            )
-            for zoom, results in runs.items():
-                boxes = setup.scan(rgb, image.name, gsd, zoom=zoom)
-                boxes = replace(boxes, boxes=boxes.boxes * ([512 / side] * 4 + [1]), sheared=None)
-                results.append(boxes[boxes.names == CAR])
-        (precision, recall), (_, before) = (
-            precision_recall(Dataset(Path(), truth, (CAR,)), results, "centre") for results in runs.values()
-        )
-        yield (
-            gsd,
-            f"{recall.value:.2f} of {recall.total}",
-            f"{precision.value or 0:.2f}",
-            f"{before.value:.2f}",
-        )
+        truth, zoomed, plain = [], [], []
+        for rgb, image in (resampled(image, gsd) for image in images):
+            truth.append(image)
+            zoomed.append(setup.scan(rgb, image.name, gsd))
+            plain.append(setup.scan(rgb, image.name, gsd, zoom=False))
+        yield gsd, *cars_found(truth, zoomed), cars_found(truth, plain)[0]
+
+
+def sparse_scene(setup: Setup, gsd: float) -> tuple[np.ndarray, LabelledImage]:
+    """The curve's tiles at `gsd`, strewn over empty ground."""
+    rng, tiles = np.random.default_rng(0), [resampled(image, gsd) for image in car_tiles(setup)]
+    ground = [pixels(i.image) for i in read_dataset(setup.data / "background-wild", setup.split).images]
+    ground, count = [rgb for rgb in ground if rgb.shape[:2] == (256, 256)], SPARSE // 256
+    scene = np.vstack(
+        [np.hstack([ground[k] for k in rng.integers(len(ground), size=count)]) for _ in range(count)]
+    )
+    slots, corners = rng.permutation((SPARSE // 512) ** 2), []
+    for (rgb, image), slot in zip(tiles, slots, strict=False):
+        x, y = np.array(divmod(slot, SPARSE // 512)) * 512 + rng.integers(512 - len(rgb), size=2)
+        scene[y : y + len(rgb), x : x + len(rgb)] = rgb
+        corners.append(image.corners + np.array([x, y]))
+    names, difficult = (np.concatenate([getattr(i, key) for _, i in tiles]) for key in ("names", "difficult"))
+    return scene, LabelledImage("sparse", None, np.concatenate(corners), names, difficult)
+
+
+def sparse(setup: Setup) -> Rows:
+    yield "Cars in a sparse scene", "Recall", "Precision", "Processor time"
+    for gsd in (0.3, 0.5):
+        scene, truth = sparse_scene(setup, gsd)
+        for name, zoom in ((f"At {gsd} m", True), ("With `--no-zoom`", False)):
+            started = time.process_time()
+            boxes = setup.scan(scene, truth.name, gsd, zoom=zoom)
+            yield name, *cars_found([truth], [boxes]), f"{time.process_time() - started:.1f} s"
 
 
 def withheld(setup: Setup) -> Rows:
@@ -234,7 +270,7 @@ def cases(setup: Setup) -> Rows:
         yield f"`{name}`", setup.scan(path, name).counts()
 
 
-CASES = {case.__name__: case for case in (drones, large, beach, curve, withheld, estimating, cases)}
+CASES = {case.__name__: case for case in (drones, large, beach, curve, sparse, withheld, estimating, cases)}
 
 
 def main() -> None:

@@ -104,10 +104,12 @@ class Look:
             view, floor = job.view, job.view.min_score
             done = executor.perform(replace(job, view=replace(view, min_score=DOUBTFUL * floor)), task)
             onto_frame = np.diag([*self._ratio(view.extent), 1])
-            self._own.boxes.extend(
-                carry_boxes(onto_frame, each.found.boxes) for each in done.results if len(each.found)
-            )
-            results = [each._replace(found=each.found[each.found.scores >= floor]) for each in done.results]
+            results = []
+            for each in done.results:
+                glimpsed = each.found.scores == 0
+                if not glimpsed.all():
+                    self._own.boxes.append(carry_boxes(onto_frame, each.found.boxes[~glimpsed]))
+                results.append(each._replace(found=each.found[glimpsed | (each.found.scores >= floor)]))
             return done._replace(results=results)
 
         return executor._replace(perform=perform)

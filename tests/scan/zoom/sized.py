@@ -10,12 +10,13 @@ from tests.scan.paint import PaintEngine, paint_model
 
 
 class Myopic(PaintEngine):
-    """Sees only objects from 20 to 200 px long."""
+    """Misses objects under 20 px long, and doubts those over 200."""
 
     def head(self, maps, min_score):
         columns = super().head(maps, min_score)
         lengths = columns[0][:, 2:4].max(1)
-        return [column[(lengths >= 20) & (lengths <= 200)] for column in columns]
+        columns[1][lengths > 200] = 0.13
+        return [column[lengths >= 20] for column in columns]
 
 
 def size(length, pixels, **fields):

@@ -48,13 +48,13 @@ def test_an_object_too_long_for_the_main_view_is_found_in_the_reduced_one(gate):
     assert iou(found.boxes[found.names == "green"], large) > 0.9
 
 
-def test_a_scene_at_the_usual_resolution_costs_little_more_for_the_zoom():
+def test_a_scene_at_the_usual_resolution_costs_no_more_for_the_zoom():
     image, pixels = paint(2500, 1500, boxes_at([(20, 20), (100, 90), (250, 40)], 4, 0.125)), []
     for zoom in (True, False):
         model = sized_model()
         assert len(scan(image, 0.125, model, zoom=zoom)) == 3
         pixels.append(sum(model.engine.trunk_pixels))
-    assert pixels[0] < 1.2 * pixels[1]
+    assert pixels[0] == pixels[1]
 
 
 def test_the_classes_sought_decide_the_zoom():
@@ -126,3 +126,15 @@ def test_a_model_with_a_working_scale_sees_every_image_at_it():
 def test_a_cut_is_scanned_again_at_the_zoom_of_its_scene():
     scanner, image = Scanner(sized_model()), paint(120, 100, boxes_at(PLACES, 4, 0.3))
     assert len(scanner.rescan(image[:60, :90], scan(image, 0.3), 0.2)) == 2
+
+
+def test_an_empty_tile_is_not_enlarged():
+    model = sized_model()
+    assert not len(scan(paint(256, 256, []), 0.3, model))
+    assert model.engine.trunk_pixels == [256 * 256]
+
+
+def test_a_blind_scout_loses_no_crowd_of_small_objects():
+    places = [(x, y) for x in range(10, 440, 25) for y in range(10, 170, 25)]
+    image = paint(1500, 600, boxes_at(places, 4, 0.3), visibility=0)
+    assert len(scan(image, 0.3)) == len(places)

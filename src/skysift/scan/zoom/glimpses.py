@@ -15,12 +15,12 @@ from skysift.scan.tasks import Job, Task, TaskResult
 from skysift.scan.windows import CELL, Window, around, coverage
 from skysift.scan.zoom.guiding import Prior
 
-GLIMPSE = 0.5
-"""A box counts from this share of the length at which objects are too large."""
+LONG, FAINT = 0.8, 0.4
+"""A box counts from that share of the length at which objects are too large, and of the default score."""
 
 
-def glimpses_in(found: Candidates, oversized: float) -> Candidates:
-    long = found[found.boxes[:, 2:4].max(1) > GLIMPSE * oversized]
+def glimpses_in(found: Candidates, oversized: float, default_score: float) -> Candidates:
+    long = found[(found.boxes[:, 2:4].max(1) > LONG * oversized) & (found.scores >= FAINT * default_score)]
     return replace(long, scores=np.zeros_like(long.scores))
 
 

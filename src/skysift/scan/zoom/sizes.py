@@ -135,5 +135,6 @@ class SizedView(ScanView):
         found = self.rule.reclassed(result.found, result.window)
         found = self._sought(found[found.scores >= self.min_score])
         if self.oversized:
-            found = Candidates.join([found, glimpses_in(result.found, self.oversized)])
+            default = self.model.manifest.thresholds.min_score
+            found = Candidates.join([found, glimpses_in(result.found, self.oversized, default)])
         return result._replace(found=found)
