@@ -273,7 +273,7 @@ def test_description(ground, write):
         "type": "uint8",
         "layout": "tiles of 256 x 256, LZW",
         "CRS": "WGS 84 / UTM zone 33N (EPSG:32633)",
-        "ground resolution": "0.5 m per pixel",
+        "ground resolution": "0.5 m per pixel, from the georeferencing",
         "overviews": "350 x 250, 175 x 125",
         "mask": "nodata 0",
     }

@@ -27,12 +27,13 @@ def info(subject: str | Path, *, class_field: str | None = None, rename: Rename 
     from skysift.imagery.inputs import is_url
     from skysift.runtime.bundle import MANIFEST, SHIPPED, find_model, read_manifest
     from skysift.runtime.loading import is_graph, load
+    from skysift.scan.pipeline import Scanner
 
     path = Path(subject)
     if is_url(subject) or (
         not path.is_dir() and (is_image(path) or path.suffix.lower() in {*VIDEO_SUFFIXES, *CONVERSIONS})
     ):
-        facts = describe_raster(subject)
+        facts = describe_raster(subject, lambda raster: Scanner(load(device="cpu")).resolution(raster))
     elif is_graph(path) or (path.suffix.lower() == ".pt" and not path.is_dir()):
         facts = load(path).manifest.model_dump(mode="json")
     elif (path / MANIFEST).exists() or (not path.exists() and (SHIPPED / path).exists()):

@@ -5,7 +5,8 @@ import pytest
 import skysift
 from skysift.geo.resolution import Resolution
 from skysift.geo.scene import Scene
-from skysift.imagery import open_raster
+from skysift.imagery import describe_raster, open_raster
+from skysift.scan.pipeline import Scanner
 from skysift.scan.zoom.gauge import Gauge
 from tests.scan.paint import paint
 from tests.scan.zoom.sized import boxes_at, scan, sized_model
@@ -64,3 +65,9 @@ def test_the_frames_of_a_video_share_an_estimate(tmp_path):
     estimates = [frame.report.resolution.gsd for frame in frames]
     assert estimates == pytest.approx([0.03, 0.03, 0.12, 0.12], rel=0.2) and len(set(estimates)) == 2
     assert [len(frame) for frame in frames] == [6] * 4
+
+
+def test_a_description_gives_the_estimate_and_its_source(tmp_path):
+    cv2.imwrite(path := tmp_path / "lot.png", car_park(0.1)[..., ::-1])
+    line = describe_raster(path, Scanner(sized_model()).resolution)["ground resolution"]
+    assert float(line.split()[0]) == pytest.approx(0.1, rel=0.15) and "estimated" in line

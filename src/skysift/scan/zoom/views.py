@@ -20,6 +20,8 @@ from skysift.runtime.bundle import ClassSize, Manifest, ZoomRecord
 from skysift.scan.passes import Role
 from skysift.scan.resolution import MAX_ENLARGEMENT, MAX_WHOLE, SQUARE, Sizing, choose_sizing, coarse_zoom
 
+VISIBLE = 7
+"""An object of fewer pixels than this is seldom found, however far it is enlarged."""
 WORTHWHILE = 1.15
 """A zoom that is nearer than this factor to another is not worth its own view."""
 SHARED = 1.6
@@ -95,8 +97,9 @@ def plan_views(
         ]
     views = [[spec._replace(fx=spec.fx * scale, fy=spec.fy * scale) for spec in specs] for scale in scales]
 
-    if unseen := [manifest.classes[k] for k, size in sizes.items() if size and _unseen(size, bands[0][0])]:
-        notes += (f"Too small to be seen at this resolution, as a rule: {', '.join(unseen)}.",)
+    least = VISIBLE * bands[0][0]
+    if unseen := [manifest.classes[k] for k, size in sizes.items() if size and size.lengths[1] < least]:
+        notes += (f"Too small to count at this resolution: {', '.join(unseen)}.",)
     span = max(raster.width, raster.height) * ruler.gsd
     if all(size and span < size.lengths[0] for size in sizes.values()):
         notes += ("The whole image is shorter than the objects sought: check that its resolution is right.",)
@@ -161,7 +164,7 @@ def _zooms(
     wanted = {
         k: min(best[k], MAX_ENLARGEMENT)
         for k, size in measured.items()
-        if fair[k] > main * 1.01 and not _unseen(size, gsd)
+        if fair[k] > main * 1.01 and size.lengths[2] / gsd >= VISIBLE
     }
     while wanted and (zoom := max(wanted.values())) > main * WORTHWHILE:
         zooms.append((_rounded(zoom), "enlarged", tuple(k for k in wanted if wanted[k] * SHARED >= zoom)))
@@ -170,11 +173,6 @@ def _zooms(
     if large := tuple(k for k, size in measured.items() if _longest(size) * main / gsd > largest):
         zooms.append((main / REDUCTION, "reduced", large))
     return zooms
-
-
-def _unseen(size: ClassSize, gsd: float) -> bool:
-    """Whether even the class's long objects stay too small at the greatest enlargement."""
-    return size.lengths[2] / gsd * MAX_ENLARGEMENT < size.fair
 
 
 def _longest(size: ClassSize) -> float:
