@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from skysift.api.detection import detect, detect_each, detect_video
     from skysift.api.evaluation import evaluate, evaluate_gate
     from skysift.api.models import export, import_checkpoint
+    from skysift.api.reviewing import open_review
     from skysift.api.saving import read, save
     from skysift.api.training import train
     from skysift.runtime.loading import load
@@ -42,6 +43,7 @@ __all__ = [
     "info",
     "load",
     "merge",
+    "open_review",
     "read",
     "save",
     "split",
@@ -55,6 +57,7 @@ _HOMES = {
     "api.detection": ("detect", "detect_each", "detect_video"),
     "api.evaluation": ("evaluate", "evaluate_gate"),
     "api.models": ("export", "import_checkpoint"),
+    "api.reviewing": ("open_review",),
     "api.saving": ("read", "save"),
     "api.training": ("train",),
     "runtime.loading": ("load",),

@@ -52,7 +52,7 @@ class Pipeline:
             try:
                 self.sources.append(plan.source(name, location))
             except Exception as error:
-                self._fail(_explained(error, location))
+                self._fail(explained(error, location))
         self.run.scenes += [source.scene for source in self.sources]
         self._stop: Exception | None = None
         if self.sources:
@@ -103,10 +103,10 @@ class Pipeline:
                 elif isinstance(outcome.error, Halt):
                     raise outcome.error
                 elif self.settings.on_error:
-                    self._fail(_explained(outcome.error, outcome.source.location))
+                    self._fail(explained(outcome.error, outcome.source.location))
                 else:
                     self._stop = outcome.error
-                    self.run.failures.append(str(_explained(outcome.error, outcome.source.location)))
+                    self.run.failures.append(str(explained(outcome.error, outcome.source.location)))
                     break
         if not count:
             raise self._stop or NothingScanned("no input could be scanned")
@@ -137,7 +137,7 @@ def provenance_of(scanner: Scanner) -> Provenance:
     return Provenance(VERSION, name, model.manifest.terms, classes, scanner.floor)
 
 
-def _explained(error: Exception, location: Any) -> SkysiftError:
+def explained(error: Exception, location: Any) -> SkysiftError:
     """Whatever a library raises on one input, as one line that names it."""
     if isinstance(error, SkysiftError):
         return error

@@ -19,6 +19,7 @@ from skysift.cli import (
     importing,
     info,
     merge,
+    review,
     split,
     train,
 )
@@ -34,6 +35,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(detect.detect)
 app.command()(compare.compare)
+app.command()(review.review)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(calibrate.calibrate)

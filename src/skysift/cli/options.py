@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -60,6 +61,16 @@ Zoom = Annotated[bool, typer.Option(help="Look at each class at the zoom that su
 ModelGsd = Annotated[
     float | None, typer.Option(help="The metres per pixel that the model was trained at, if it records none.")
 ]
+
+
+def parsed(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a command's arguments that were given, with their lists of numbers read."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    if "scales" in given:
+        given["scales"] = numbers(given["scales"], float, "--scales", "0.5,1,1.5")
+    if "bands" in given:
+        given["bands"] = numbers(given["bands"], int, "--bands", "3,2,1")
+    return given
 
 
 def numbers(text: str, kind: type, option: str, example: str) -> tuple:

@@ -51,12 +51,7 @@ def run(arguments: Mapping[str, Any], plan: Callable[[Settings], Plan], started:
 
 def settings_of(arguments: Mapping[str, Any]) -> Settings:
     """From a command's arguments, in which lists of numbers are still text."""
-    given = {name: value for name, value in arguments.items() if value is not None}
-    if "scales" in given:
-        given["scales"] = options.numbers(given["scales"], float, "--scales", "0.5,1,1.5")
-    if "bands" in given:
-        given["bands"] = options.numbers(given["bands"], int, "--bands", "3,2,1")
-    return Settings.among(given)
+    return Settings.among(options.parsed(arguments))
 
 
 def journal_path(output: Path) -> Path:

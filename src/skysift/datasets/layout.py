@@ -11,6 +11,7 @@ from typing import TypeVar
 from skysift.datasets.reading import Part, read_rows
 from skysift.datasets.recognition import document_format, recognise
 from skysift.datasets.tree import (
+    PROJECT_FILE,
     SPLITS,
     VECTOR_SUFFIXES,
     absolute,
@@ -58,6 +59,9 @@ def find_parts(path: Path, unlabelled: bool = False) -> dict[str, Part]:
     path = path.expanduser()
     if not path.exists():
         raise SkysiftError(f"cannot read {path}: no such file or folder")
+    project = path.parent if path.name == PROJECT_FILE else path
+    if (project / PROJECT_FILE).is_file():
+        return {"": import_module("skysift.datasets.formats.review").find_part(project)}
     if not path.is_dir():
         return _from_file(path)
     parts = _from_folder(path, unlabelled)

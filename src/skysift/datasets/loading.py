@@ -28,6 +28,7 @@ _MODULES = {
     "ucas-aod": "ucas_aod",
     "tt100k": "tt100k",
     "okutama": "okutama",
+    "review": "review",
 }
 """The module that reads each format. It is imported on first use, with the libraries that it needs."""
 

@@ -11,6 +11,8 @@ from skysift.imagery.marks import is_marked
 
 SPLITS = ("train", "calib", "val", "test")
 VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp")
+PROJECT_FILE = "skysift-review.gpkg"
+"""In the folder of a project of `skysift review`."""
 LABEL_FOLDER = re.compile(r"labeltxt.*|labelxmls?|labels?|annotations?|annfiles", re.IGNORECASE)
 IMAGE_FOLDER = re.compile(r"(all|jpeg)?images?|imgs?", re.IGNORECASE)
 
