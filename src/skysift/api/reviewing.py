@@ -38,7 +38,7 @@ class Review:
 
     def __init__(self, url: str, notes: Sequence[str], resources: ExitStack) -> None:
         self.url = url
-        """The page's address, with its token. Whoever has it on this machine can read and change the project."""
+        """The page's address, with its token. Whoever has it on this machine can change the project."""
         self.notes = tuple(notes)
         """What was left out of the inputs, or could not be read."""
         self._resources, self._closed = resources, threading.Event()
@@ -49,7 +49,7 @@ class Review:
             pass
 
     def close(self) -> None:
-        """Stop the server, and any scan or teaching. Every edit that the page showed as saved is on the disk."""
+        """Stop the server, and any scan or teaching. What the page showed as saved is on the disk."""
         self._resources.close()
         self._closed.set()
 

@@ -159,9 +159,7 @@ class App:
                     "scanned": not session.unscanned(),
                     "problem": self._worker.problem,
                     "round": session.round.id,
-                    "rounds": [
-                        each.model_dump(exclude={"model", "options"}) for each in self._project.rounds()
-                    ],
+                    "rounds": [each.model_dump(exclude={"options"}) for each in self._project.rounds()],
                     "notes": [*self._notes, *self._scan_notes()][:_MAX_LINES],
                     "failures": _counted(
                         [*session.failures.values(), *filter(None, (each.problem for each in session.images))]

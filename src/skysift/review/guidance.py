@@ -59,7 +59,7 @@ def lessons(session: Session, decisions: ByImage, unsure: bool = False) -> list[
 
 
 def draw_sample(session: Session, label: int, scenes: Sequence[Scene]) -> None:
-    """Start the estimate of a class, or start it again. `scenes` are the images', as well placed as can be."""
+    """Start the estimate of a class, or start it again. `scenes` are the images', at their true places."""
     with session.project.transaction():
         classes, round = session.project.classes(), session.round
         missing = [

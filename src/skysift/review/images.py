@@ -57,7 +57,8 @@ def gather(
             source = sources.get(image.id) or ImageSource(location, reading)
             if (size := (source.scene.width, source.scene.height)) != (image.width, image.height):
                 raise SkysiftError(
-                    f"{shown(location)} is {size[0]}x{size[1]} now, and was reviewed at {image.width}x{image.height}"
+                    f"{shown(location)} is {size[0]}x{size[1]} now, "
+                    f"and was reviewed at {image.width}x{image.height}"
                 )
             scene = replace(source.scene, name=image.name)
             location = source.location if is_url(location) else location
@@ -71,7 +72,7 @@ def gather(
 def _matched(
     stored: Sequence[StoredImage], given: Sequence[ImageSource]
 ) -> Iterator[tuple[StoredImage, ImageSource]]:
-    """An input is a stored image if it lies where that did, or has the file name and size of one that is gone."""
+    """An input is a stored image if it lies there, or has the file name and size of one that is gone."""
     places = [
         shown(each.location) if is_url(each.location) else Path(each.location).resolve() for each in given
     ]

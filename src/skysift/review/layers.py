@@ -34,7 +34,8 @@ def register(database: sqlite3.Connection, scenes: Sequence[Scene]) -> tuple[str
         database.execute("INSERT INTO gpkg_spatial_ref_sys VALUES (?, ?, ?, ?, ?, NULL)", row)
     for name in LAYERS:
         database.execute(
-            "INSERT INTO gpkg_contents (table_name, data_type, identifier, srs_id) VALUES (?, 'features', ?, ?)",
+            "INSERT INTO gpkg_contents (table_name, data_type, identifier, srs_id) "
+            "VALUES (?, 'features', ?, ?)",
             [name, name, number],
         )
         database.execute(

@@ -6,7 +6,8 @@ import numpy as np
 import shapely
 
 from skysift.geo.scene import Scene
-from skysift.objects.ground import Plane, clusters
+from skysift.objects.ground.plane import Plane
+from skysift.objects.merging.overlaps import overlapping
 
 _SLIVER = 0.002
 """Images that share less than this of their ground only abut."""
@@ -27,7 +28,7 @@ def any_overlap(scenes: Sequence[Scene]) -> bool:
 def own_ground(scenes: Sequence[Scene]) -> list[shapely.Geometry | None]:
     """For each image, the part that stands for its ground, in its pixels; None for all of it.
 
-    Ground goes to the image whose middle is nearest, or where that one does not show it, to the first that does.
+    Ground goes to the image whose middle is nearest, or if that one lacks it, to the first that shows it.
     """
     owned: list[shapely.Geometry | None] = [None] * len(scenes)
     for members, plane, outlines in _clusters(scenes):
@@ -49,7 +50,7 @@ def own_ground(scenes: Sequence[Scene]) -> list[shapely.Geometry | None]:
 
 
 def _clusters(scenes: Sequence[Scene]) -> Iterator[tuple[list[int], Plane, np.ndarray]]:
-    for members in clusters(scenes):
+    for members in overlapping(scenes):
         plane = Plane(scenes[members[0]])
         outlines = {k: outline for k in members if (outline := plane.outline(scenes[k])).area}
         if len(outlines) > 1:

@@ -129,7 +129,8 @@ class Project:
         """The class of each name. Those that the project lacks are added."""
         with self.transaction():
             classes = self.classes()
-            known, changes = {name.casefold(): k for k, name in classes.items()}, []
+            known = {name.casefold(): k for k, name in classes.items()}
+            changes: list[Change] = []
             for name in names:
                 if name.casefold() not in known:
                     known[name.casefold()] = k = max(known.values(), default=-1) + 1
@@ -190,13 +191,14 @@ class Project:
     def put_round(self, round: StoredRound) -> None:
         with self.transaction() as database:
             database.execute(
-                "INSERT INTO review_rounds VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET kept = excluded.kept",
+                "INSERT INTO review_rounds VALUES (?, ?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET kept = excluded.kept",
                 [round.id, round.kept, round.model_dump_json(exclude={"id", "kept"})],
             )
 
     def scans(self, round: int) -> dict[int, tuple[str | None, list[str], Proposals]]:
         """For each image that the round has scanned: its version then, the scan's notes, and the boxes."""
-        own = f"SELECT key, label, score, {BOX} FROM review_detections WHERE round = ? AND image = ? ORDER BY id"
+        own = f"SELECT key, label, score, {BOX} FROM review_detections WHERE round = ? AND image = ?"
         with self.transaction() as database:
             rows = database.execute("SELECT image, version, notes FROM review_scans WHERE round = ?", [round])
             return {

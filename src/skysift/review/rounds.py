@@ -1,4 +1,4 @@
-"""A round is one model's scan of the project. Its boxes are proposals, which the user's decisions overrule."""
+"""A round is one model's scan of the project. Its boxes are proposals, which decisions overrule."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class StoredRound(BaseModel):
     teachable: bool = True
     """Whether Teach can start from this model."""
     taught: dict[str, Any] | None = None
-    """For a round of Teach: its `summary`, the fields of `teaching.Round`, and the model that it began with."""
+    """For a round of Teach: its `summary`, the fields of `teaching.Round`, and the name of its `start`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ class Proposals:
         return from_corners(self.corners)
 
     def overruled(self, decisions: Decisions) -> np.ndarray:
-        """(N,) which lie on a box that the user has decided, or on ground that was checked for their class."""
+        """(N,) which lie on a decided box, or on ground that was checked for their class."""
         overruled, labels = np.zeros(len(self.rows), bool), self.labels
         if len(decisions.ids):
             decided = from_corners(decisions.corners)

@@ -15,7 +15,7 @@ from skysift.review.project import Project
 from skysift.review.rounds import Proposals, StoredRound
 from skysift.review.suggesting import FLOOR
 from skysift.runtime.bundle import SHIPPED
-from skysift.runtime.loading import load
+from skysift.runtime.loading import Device, load
 from skysift.scan.pipeline import Scanner
 
 _NOTHING = Proposals.of_rows()
@@ -31,7 +31,7 @@ class Session:
     """By image, for each whose scan has ended."""
     failures: dict[int, str]
 
-    def __init__(self, project: Project, images: Sequence[ProjectImage], device: str) -> None:
+    def __init__(self, project: Project, images: Sequence[ProjectImage], device: Device) -> None:
         self.project, self.images, self.device = project, images, device
         self.results = 0
         """Grows whenever the round or its boxes change."""
@@ -99,7 +99,7 @@ class Session:
         if round.id not in self._scanners:
             if (model := self.model_of(round)) is None:
                 raise SkysiftError("this project was scanned with a Python function: pass it as model= again")
-            options = round.options | {"min_score": round.floor}
+            options: dict[str, Any] = round.options | {"min_score": round.floor}
             self._scanners[round.id] = Scanner(load(model, self.device), **options)
         return self._scanners[round.id]
 

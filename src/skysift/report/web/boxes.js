@@ -2,10 +2,11 @@
 //
 //   count            how many rows there are
 //   scene, label     indices into the scenes and the classes
-//   score            from 0 to 1
+//   score            from 0 to 1, or more for a box that passes any minimum
 //   x, y             the centre, in its scene's pixels
 //   ux, uy, vx, vy   half the box along itself and across; a headed box faces along u
 //   repeat           optional: 1 for a further view of an object that another row stands for
+//   voided           optional: 1 for a box that is drawn and never counted
 //   key              optional: names a box, so that it stays chosen when the table is replaced
 //
 // Any other column is the page's own.

@@ -12,7 +12,7 @@ export function number(value, decimals = 0) {
   return formats[decimals].format(value);
 }
 
-export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : noun.endsWith("x") ? "es" : "s"}`;
 
 /** Strings among `children` become text, never markup. */
 export function element(tag, properties = {}, ...children) {

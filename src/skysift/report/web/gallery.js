@@ -45,22 +45,26 @@ export class Gallery {
     selection.addEventListener("choose", () => this.#markChosen());
   }
 
-  /** Lists these rows. With `keepPlace`, as after an edit, it stays scrolled and focused where it was. */
-  show(rows, { keepPlace = false } = {}) {
+  /** Lists these rows. With `whole`, they are one page: all get their chips at once, and the focus keeps its place. */
+  show(rows, { whole = false } = {}) {
     const { container, selection } = this;
-    const { children, scrollLeft, scrollTop } = container;
+    const { children } = container;
     const focused = [...children].indexOf(document.activeElement);
     const made = new Map(this.#version === selection.version ? Array.from(children, (chip) => [chip.row, chip]) : []);
-    const length = keepPlace ? Math.max(children.length, BATCH) : BATCH;
-    const chips = Array.from(rows.slice(0, length), (k) => made.get(k) ?? this.#chip(k));
+    const chips = Array.from(whole ? rows : rows.slice(0, BATCH), (k) => made.get(k) ?? this.#chip(k));
     [this.rows, this.#version] = [rows, selection.version];
     if (chips.length !== children.length || chips.some((chip, n) => chip !== children[n])) {
       container.replaceChildren(...chips);
-      container.scrollTo(...(keepPlace ? [scrollLeft, scrollTop] : [0, 0]));
+      container.scrollTo(0, 0);
       this.#makeTabStop(chips[0]);
-      if (keepPlace && focused >= 0) this.focus(Math.min(focused, chips.length - 1));
+      if (whole && focused >= 0) this.focus(Math.min(focused, chips.length - 1));
     }
     this.#markChosen();
+  }
+
+  /** Makes a row's chip anew, after that row was changed in place. */
+  refresh(k) {
+    [...this.container.children].find(({ row }) => row === k)?.replaceChildren(...this.fill(k));
   }
 
   /** Moves the focus to the chip at a position in the list. */

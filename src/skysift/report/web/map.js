@@ -48,10 +48,10 @@ export class SceneMap {
   #card = element("div", { className: "card", role: "status", hidden: true });
 
   /**
-   * `imagery` is as in painting.js. `describe(k)` gives the elements for the chosen box's card; without it there is
+   * `imagery` and `progressive` are as in painting.js. `describe(k)` gives the elements for the chosen box's card; without it there is
    * no card. Call `arrange` once the page around the map has its shape.
    */
-  constructor(container, selection, { imagery, describe }) {
+  constructor(container, selection, { imagery, describe, progressive }) {
     Object.assign(this, { container, selection, describe });
     this.leaflet = L.map(container, {
       crs: { ...L.CRS.Simple },
@@ -63,7 +63,7 @@ export class SceneMap {
     });
     new ResizeObserver(() => container.clientWidth && this.leaflet.invalidateSize()).observe(container);
     container.after(this.#compass, this.#card);
-    this.addLayer("imagery", 1, (view) => paintTiles(view, this.#stack(), imagery));
+    this.addLayer("imagery", 1, (view) => paintTiles(view, this.#stack(), imagery, progressive));
     this.addLayer("boxes", 9, (view, quality) => paintBoxes(view, this.placed, this.drawn, selection, quality), { keepBuffer: 0 });
     this.#listen();
   }
@@ -187,7 +187,7 @@ export class SceneMap {
 
   /** Sets `placed`, the boxes on the sheet, and `drawn`, the rows to draw. On the ground an object is drawn once. */
   #place() {
-    const { boxes, version, rows, views, filter } = this.selection;
+    const { boxes, version, views, filter } = this.selection;
     if (this.#version !== version) [this.placed, this.#version] = [this.sheet.carry(boxes), version];
     const everyView = this.sheet.places.map((place) => place && (place.alone || (filter.image !== ALL_IMAGES && place.scene.frame === undefined)));
     const { x } = this.placed, { repeat, scene } = boxes;
@@ -195,7 +195,7 @@ export class SceneMap {
     let length = 0;
     for (let n = 0; n < views.length; n++) {
       const k = views[n];
-      if (!Number.isNaN(x[k]) && (views.length === rows.length || !repeat[k] || everyView[scene[k]])) drawn[length++] = k;
+      if (!Number.isNaN(x[k]) && (!repeat || !repeat[k] || everyView[scene[k]])) drawn[length++] = k;
     }
     this.drawn = drawn.subarray(0, length);
   }

@@ -4,6 +4,7 @@
 // the canvas pixels per pixel. It returns tiles, coarsest first, each { x0, y0, x1, y1, step, bitmap() }: `step` is
 // the scene's pixels per pixel of the tile, and `bitmap` returns an ImageBitmap, or a promise until it has one.
 
+import { onceAFrame } from "./dom.js";
 import { cornersOfRect, rectAround, rectsMeet } from "./sheet.js";
 
 const PATCH_ERROR = 0.7; // Canvas pixels by which a flat patch may miss the true perspective.
@@ -131,9 +132,10 @@ export function onPatch({ rect, scale }, { x0, y0, x1, y1 }) {
 
 /**
  * Replaces what the view shows with the imagery of `layers`, from the bottom up. Each is a Place and, if only a part
- * of it is wanted, a polygon. A tile without a `step` is stretched over its rectangle, and not smoothed.
+ * of it is wanted, a polygon. A tile without a `step` is stretched over its rectangle, and not smoothed. If it is
+ * `progressive`, it shows what it has while it waits for the rest.
  */
-export async function paintTiles(view, layers, imagery) {
+export async function paintTiles(view, layers, imagery, progressive = false) {
   const bitmaps = new Map();
   const plans = layers.map(([place, polygon]) => {
     const patches = view.meets(place.rect, 1) ? patchesOf(view, place, polygon) : [];
@@ -145,8 +147,6 @@ export async function paintTiles(view, layers, imagery) {
   });
   const coming = [...bitmaps].filter(([, bitmap]) => bitmap.then);
   for (const [tile] of coming) bitmaps.delete(tile);
-  if (coming.length && !view.hurried) await Promise.all(coming.map(async ([tile, bitmap]) => bitmaps.set(tile, await bitmap)));
-  if (view.stale) return;
   const { context } = view;
   const draw = (patch) => {
     for (const tile of patch.tiles.filter((tile) => bitmaps.get(tile))) {
@@ -156,7 +156,18 @@ export async function paintTiles(view, layers, imagery) {
       context.drawImage(bitmap, 0, 0, ...size, ...onPatch(patch, tile));
     }
   };
-  view.clear();
-  context.imageSmoothingQuality = "medium";
-  for (const { place, polygon, patches } of plans) if (patches.length) drawPatches(view, place, patches, draw, polygon);
+  const paint = () => {
+    if (view.stale) return;
+    view.clear();
+    context.imageSmoothingQuality = "medium";
+    for (const { place, polygon, patches } of plans) if (patches.length) drawPatches(view, place, patches, draw, polygon);
+  };
+  if (coming.length && !view.hurried) {
+    let waiting = progressive;
+    const meanwhile = onceAFrame(() => waiting && paint());
+    meanwhile();
+    await Promise.all(coming.map(async ([tile, bitmap]) => (bitmaps.set(tile, await bitmap), meanwhile())));
+    waiting = false;
+  }
+  paint();
 }

@@ -14,14 +14,14 @@ function follow(selection, update) {
 
 /**
  * A tick box, a count and a bar for each of `entries`, { value, name, colour }, which are values of `column`.
- * With `single`, only one is ticked at a time. Returns { tickAll(ticked), stop() }.
+ * An entry's `more` elements follow its name. With `single`, only one is ticked at a time. Returns { tickAll(ticked), stop() }.
  */
 export function tickList(container, selection, column, entries, { single = false } = {}) {
   const hidden = (selection.filter.hidden[column] ??= new Set());
-  const rows = entries.map(({ value, name, colour }) => {
+  const rows = entries.map(({ value, name, colour, more = [] }) => {
     const tick = element("input", { type: single ? "radio" : "checkbox", name: column, checked: !hidden.has(value), autocomplete: "off", onchange: () => apply() });
     const [count, bar] = [span("count"), span("bar")];
-    const row = element("label", { title: name }, tick, span("name", name), count, bar);
+    const row = element("label", { title: name }, tick, span("name", name), ...more, count, bar);
     row.style.setProperty("--colour", `rgb(${colour})`);
     return { value, tick, count, bar, row };
   });
@@ -52,7 +52,6 @@ export function scoreSlider(container, selection, lowest) {
   const value = element("span", { id: "score-value" });
   const columns = Array.from({ length: 100 - first }, () => element("i"));
   const slider = element("input", { type: "range", id: "score", step: 0.01, min: first / 100, max: 1, autocomplete: "off" });
-  slider.value = Math.max(selection.filter.score, first / 100);
   slider.addEventListener("input", onceAFrame(() => selection.setFilter({ score: slider.valueAsNumber })));
   container.append(
     element("label", { className: "field", htmlFor: "score" }, "Minimum score", value),
@@ -62,9 +61,10 @@ export function scoreSlider(container, selection, lowest) {
   follow(selection, () => {
     const { histogram, filter, boxes } = selection, tallest = Math.max(...histogram, 1);
     slider.disabled = !boxes.count;
+    if (document.activeElement !== slider) slider.value = Math.max(filter.score, first / 100);
     value.textContent = number(Math.max(filter.score, first / 100), 2);
     columns.forEach((column, n) => {
-      column.style.height = `${(100 * histogram[first + n]) / tallest}%`;
+      column.style.height = `${100 * Math.sqrt(histogram[first + n] / tallest)}%`;
       column.classList.toggle("below", (first + n) / 100 < filter.score);
     });
   });

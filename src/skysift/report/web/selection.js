@@ -10,7 +10,7 @@ export const binOf = (score) => Math.min(Math.floor(score * 100 + 1e-9), 99);
  *
  * After each change it holds:
  *   rows        the objects that pass, best first; with one still image picked, all that the image shows
- *   views       the same, and the further views of those objects
+ *   views       the same, with the further views of those objects, and voided boxes
  *   counts      for each column in `filter.hidden`, the count per value, whether that value is hidden or not
  *   perImage    the count in each image, whichever is picked
  *   histogram   the count in each hundredth of score, also below the minimum
@@ -83,7 +83,7 @@ export class Selection extends EventTarget {
 
   #update(chosenMoved) {
     const { boxes, filter, imageOf } = this;
-    const { scene, score, repeat, count } = boxes;
+    const { scene, score, repeat, voided, count } = boxes;
     const still = Uint8Array.from(this.scenes, ({ frame }) => frame === undefined);
     const facets = Object.entries(filter.hidden).map(([name, hidden]) => {
       let size = name === "label" ? this.classes.length : 0;
@@ -103,11 +103,12 @@ export class Selection extends EventTarget {
       for (let f = 0; f < facets.length; f++) if (facets[f].hides[facets[f].values[k]]) hiders++, (hider = facets[f]);
       const image = imageOf[scene[k]], strong = score[k] >= least;
       const again = repeat !== undefined && repeat[k] === 1, inImage = !again || still[scene[k]] === 1;
-      if (strong && !hiders && inImage) perImage[image]++;
+      const counted = voided === undefined || voided[k] === 0;
+      if (strong && !hiders && inImage && counted) perImage[image]++;
       if (picked !== ALL_IMAGES && image !== picked) continue;
       if (strong && !hiders) views[seen++] = k;
-      if (picked === ALL_IMAGES ? again : !inImage) continue;
-      if (!hiders) histogram[binOf(score[k])]++;
+      if (!counted || (picked === ALL_IMAGES ? again : !inImage)) continue;
+      if (!hiders && score[k] <= 1) histogram[binOf(score[k])]++;
       if (!strong) continue;
       if (hiders === 1) hider.counts[hider.values[k]]++;
       if (hiders) continue;
