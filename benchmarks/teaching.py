@@ -82,11 +82,11 @@ class User:
                 self.sizes.append(np.array([raster.width, raster.height]))
 
     def begin(self) -> None:
-        """Check the ground around objects, until it holds exactly the first boxes."""
+        """Check the ground around an object of one image after another, until it holds the first boxes."""
         side = patch_side([], [Lesson(each.image, each.corners) for each in self.images])
-        objects = [(k, centre) for k, each in enumerate(self.images) for centre in each.corners.mean(1)]
-        for k, centre in (objects[n] for n in self.rng.permutation(len(objects))):
-            self.correct(self.patch(k, centre, side), None, FIRST_BOXES, idle=False)
+        for k in self.rng.integers(len(self.images), size=1000).tolist():
+            if self.corrections < FIRST_BOXES and len(centres := self.images[k].corners.mean(1)):
+                self.correct(self.patch(k, self.rng.choice(centres), side), None, FIRST_BOXES, idle=False)
 
     def patch(self, image: int, centre: np.ndarray, side: int) -> Patch:
         sides = np.minimum(self.sizes[image], side)

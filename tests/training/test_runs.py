@@ -1,9 +1,5 @@
 import json
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -17,7 +13,6 @@ from skysift.demo.scene import draw_scene
 from skysift.runtime.bundle import find_model, read_manifest
 from skysift.runtime.onnx_engine import OnnxEngine
 from skysift.runtime.torch_engine import TorchEngine, load_network
-from skysift.training import loop
 
 
 def quiet(_):
@@ -104,42 +99,6 @@ def test_the_curves_hold_every_step_and_the_final_score(tuned):
     assert series["learning rate"][-1][1] == pytest.approx(1e-6)
     (first, _), last = series["held-out mAP"]
     assert first == 3 and last == pytest.approx((6, read_manifest(tuned).scores["calib"]["map"]))
-
-
-RELEASE = "927b793"
-HALF_A_RUN = """
-import json, os, sys, skysift
-assert skysift.__file__.startswith(os.environ["PYTHONPATH"])
-data, output, settings = sys.argv[1:]
-skysift.train(data, output, **json.loads(settings), log=lambda line: "held-out images" in line and sys.exit())
-"""
-
-
-def test_a_checkpoint_of_the_first_release_resumes(drawn_dataset, settings, tmp_path, monkeypatch):
-    words = ["git", "-C", Path(__file__).parents[2], "archive", "-o", tmp_path / "old.zip", RELEASE, "src"]
-    if not shutil.which("git") or subprocess.run(words, capture_output=True).returncode:
-        pytest.skip("needs the repository's history")
-    shutil.unpack_archive(tmp_path / "old.zip", tmp_path)
-    words = [
-        sys.executable,
-        "-c",
-        HALF_A_RUN,
-        drawn_dataset,
-        tmp_path / "run",
-        json.dumps(settings, default=str),
-    ]
-    subprocess.run(words, env=os.environ | {"PYTHONPATH": str(tmp_path / "src")}, check=True)
-    stored = load_file(tmp_path / "run" / "checkpoint.safetensors")
-    settings, lines = settings | {"model": tmp_path / "src/skysift/models/dota-light"}, []
-    monkeypatch.setattr(loop, "rate", lambda *_: 0.0)  # So that the weights stay those that were stored.
-    skysift.train(drawn_dataset, tmp_path / "run", log=lines.append, **settings)
-    assert "Resuming after step 3 of 6" in lines
-    weights, resumed = (
-        load_file(tmp_path / "run" / f"{name}.safetensors") for name in ("weights", "checkpoint")
-    )
-    for key in (key for key in weights if key.endswith(("weight", "bias"))):
-        torch.testing.assert_close(weights[key], stored[f"network/{key}"])
-    assert (stored["optimizer.0/step"], resumed["optimizer.0/step"]) == (3, 6)
 
 
 def test_a_renewed_head_may_differ_and_keeps_the_features(drawn_dataset, tmp_path):

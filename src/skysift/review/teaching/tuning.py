@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,7 +11,9 @@ import torch
 from skysift.evaluation.scoring import Scores, score
 from skysift.files import scratch_folder
 from skysift.geometry import iou
+from skysift.nn.config import NetworkConfig
 from skysift.nn.network import Network
+from skysift.nn.scout import Scout
 from skysift.nn.targets import Targets
 from skysift.review.lessons import Lesson
 from skysift.review.teaching.material import prepare
@@ -41,10 +43,20 @@ from skysift.training.loop import fit
 from skysift.training.ranks import ALONE
 from skysift.training.validation import detect_chips, held_out_report
 
-FINE_TUNING = {"steps": 250, "learning_rate": 2e-3, "backbone_rate": 0.1, "class_weight": 2}
-FROM_IMAGENET = {"steps": 1000, "learning_rate": 3e-3, "backbone_rate": 0.1, "class_weight": 4}
-"""A head that starts from nothing needs more steps."""
-AUGMENTATION = {"scale": (0.7, 1.4), "colour": 0.5, "mosaic": False, "paste": 0.3, "transplant": 0.3}
+FINE_TUNING = {"learning_rate": 1e-3, "backbone_rate": 0.2, "class_weight": 2}
+FROM_IMAGENET = {"learning_rate": 3e-3, "backbone_rate": 0.1, "class_weight": 4}
+FEWEST_STEPS, MOST_STEPS = 120, 300
+"""A round takes a step more for each object. Longer training on a few objects only learns them by heart."""
+NEW_HEAD = 4
+"""A head that starts from nothing needs so many times the steps."""
+AUGMENTATION = {
+    "scale": (0.6, 1.6),
+    "rotate": 0.8,
+    "colour": 0.5,
+    "mosaic": False,
+    "paste": 0.2,
+    "transplant": 0.2,
+}
 MOST_CHIPS = 48
 """To set thresholds on, and to compare classes on."""
 AS_CUT = WorkingScale(zoom=1, gsd=None)
@@ -116,7 +128,8 @@ def _start(model: str | Path | None, notes: list[str]) -> Parent | None:
 def _settings(
     lessons: Sequence[Lesson], corpus: Corpus, parent: Parent | None, steps: int | None
 ) -> TrainConfig:
-    schedule = (FINE_TUNING if parent else FROM_IMAGENET) | ({"steps": steps} if steps else {})
+    usual = min(FEWEST_STEPS + corpus.datasets[0]["objects"], MOST_STEPS) * (1 if parent else NEW_HEAD)
+    schedule = (FINE_TUNING if parent else FROM_IMAGENET) | {"steps": steps or usual}
     # An upright box around a slanting object is no longer that object's box once both are turned.
     turning = {"rotate": 0} if _upright(np.concatenate([each.corners for each in lessons])) else {}
     overrides: dict[str, Any] = {
@@ -135,20 +148,29 @@ def _upright(corners: np.ndarray) -> bool:
     return bool((sides.min(1) <= 0.1 * sides.max(1)).mean() > 0.8)
 
 
+class _FixedNorms(Network):
+    """Its batch norms keep their statistics, which small batches of a few images would spoil."""
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.eval()
+        return self
+
+
 def _network(config: TrainConfig, corpus: Corpus, parent: Parent | None) -> Network:
-    """So few examples would spoil the first layers and the backbones' batch norms, which are frozen."""
+    """The detector's first layers and the scout's backbone are frozen, which makes a step quicker."""
     torch.manual_seed(config.schedule.seed)
-    settings, scouted = config.network, bool(parent and parent.manifest.thresholds.scout)
-    frozen = settings.backbone.model_copy(update={"frozen": True})
-    scout = settings.scout.model_copy(
-        update={"backbone": settings.scout.backbone.model_copy(update={"frozen": True})}
-    )
-    network = Network(
-        settings.model_copy(update={"backbone": frozen, "scout": scout}), len(corpus.classes), not scouted
-    )
+    fields = config.network.model_dump()
+    fields["backbone"]["frozen"] = fields["scout"]["backbone"]["frozen"] = True
+    settings, count = NetworkConfig.model_validate(fields), len(corpus.classes)
+    network = (_FixedNorms if parent else Network)(settings, count, pretrained=not parent)
     if parent:
         weights, known = load_network(parent.folder, parent.manifest), parent.manifest.classes
-        network.inherit(weights, _nearest_classes(parent, corpus), known, () if scouted else ["scout"])
+        network.inherit(weights, _nearest_classes(parent, corpus), known)
+        if not parent.manifest.thresholds.scout:
+            network.scout = Scout(settings.scout, count, pretrained=True)
     network.scout.backbone.requires_grad_(False)
     return network
 
