@@ -31,8 +31,13 @@ LAYOUTS = {
     "2 x 2, abutting, 2 reprojected": (2, 0, ("EPSG:3857", "EPSG:32633")),
 }
 """Tiles along a side, the pixels that they share, and the systems that every other one goes into."""
-OVERLAPS = ((0.6, 0.6), (0.6, 0.8), (0.8, 0.8))
-"""Sideways and forwards."""
+FLIGHTS = {
+    "60% each way": ((0.6, 0.6), -90),
+    "60% sideways, 80% forwards": ((0.6, 0.8), -90),
+    "80% each way": ((0.8, 0.8), -90),
+    "60% each way, tilted by 25 degrees": ((0.6, 0.6), -65),
+}
+"""The overlap sideways and forwards, and the camera's pitch."""
 AIRBUS_GSD, PARKS_GSD = 0.5, 0.1
 Rows = Iterator[tuple[object, ...]]
 
@@ -49,6 +54,8 @@ def tiles(args: argparse.Namespace, scratch: Path) -> Rows:
             for k, (rgb, gsd) in enumerate(scenes)
         ]
         whole = sum(len(skysift.detect(path, model=args.model)) for path in paths)
+        moved = sum(len(skysift.detect(rgb[5:, 13:], model=args.model, gsd=gsd)) for rgb, gsd in scenes)
+        yield name, "none, but moved by 13 and 5 px", whole, moved, moved, f"{moved / whole - 1:+.1%}", ""
         for layout, settings in LAYOUTS.items():
             sightings = objects = 0
             seconds = np.zeros(2)
@@ -73,8 +80,10 @@ def flights(args: argparse.Namespace, scratch: Path) -> Rows:
     yield "Overlap", "Photos", "Unbroken", "Sightings", "Objects", "Difference", "Twice", "Median error"
     rgb = inputs.car_parks(args.data, args.split, PARKS_GSD, 512, 3)
     whole = len(skysift.detect(rgb, model=args.model, gsd=PARKS_GSD))
-    for k, overlap in enumerate(OVERLAPS):
-        truth = inputs.fly(folder := scratch / f"flight {k}", rgb, PARKS_GSD, overlap, args.seed + k)
+    for k, (name, (overlap, pitch)) in enumerate(FLIGHTS.items()):
+        truth = inputs.fly(
+            folder := scratch / f"flight {k}", rgb, PARKS_GSD, overlap, args.seed + k, pitch=pitch
+        )
         scan = skysift.detect_each(folder, model=args.model)
         found = [each for each in scan if len(each)]
         centres = [each.boxes[:, :2].astype(float) for each in found]
@@ -88,7 +97,7 @@ def flights(args: argparse.Namespace, scratch: Path) -> Rows:
         told = georef.reproject(lonlat, georef.WGS84, inputs.CRS) - (inputs.WEST, inputs.NORTH)
         error, twice = np.median(np.linalg.norm(told - true, axis=1)), len(KDTree(true).query_pairs(1.0))
         counts = len(truth), whole, scan.summary()["sightings"], len(true), f"{len(true) / whole - 1:+.1%}"
-        yield "{:.0%} sideways, {:.0%} forwards".format(*overlap), *counts, twice, f"{error:.2f} m"
+        yield name, *counts, twice, f"{error:.2f} m"
 
 
 def beach(args: argparse.Namespace, scratch: Path) -> Rows:

@@ -18,6 +18,7 @@ from scipy.spatial.transform import Rotation
 
 CRS, WEST, NORTH = "EPSG:32632", 500_000.0, 5_000_000.0
 """The ground's top-left corner is on the zone's middle meridian, where grid north is true north."""
+START = datetime(2024, 5, 1, 10)
 
 
 class Shot(NamedTuple):
@@ -151,7 +152,7 @@ def fly(
     overlap: tuple[float, float],
     seed: int = 0,
     size: tuple[int, int] = (900, 600),
-    start: datetime = datetime(2024, 5, 1, 10),
+    pitch: float = -90,
 ) -> dict[str, np.ndarray]:
     """Photograph the ground at its own resolution, with the errors of a real flight.
 
@@ -166,12 +167,12 @@ def fly(
     plan, drift = list(grid_flight(extent, view, focal * gsd, overlap)), rng.normal(0, 0.75, 2)
     second = sorted({shot.east for shot in plan})[1]
     for k, planned in enumerate(plan):
-        true = Shot(*(planned + rng.normal(0, (1, 1, 0.5, 3, 1, 1))))
+        true = Shot(*(planned._replace(pitch=pitch) + rng.normal(0, (1, 1, 0.5, 3, 1, 1))))
         errors = rng.normal(0, (0.75, 0.75, 0.3, 2, 0, 0)) + np.r_[drift, -0.03 * true.height, 0, 0, 0]
-        told = Shot(*(true + errors)[:3], true.yaw + errors[3] + 180 * (planned.east == second))
+        told = Shot(*(true + errors)[:3], true.yaw + errors[3] + 180 * (planned.east == second), pitch)
         photo = cv2.GaussianBlur(photograph(rgb, gsd, true, focal, size), (0, 0), rng.uniform(0.3, 0.8))
         photo = (photo * rng.uniform(0.9, 1.1) + rng.normal(0, 2, photo.shape)).clip(0, 255).astype(np.uint8)
-        write_photo(folder / f"DJI_{k:04}.JPG", photo, told, 24, start + timedelta(seconds=3 * k))
+        write_photo(folder / f"DJI_{k:04}.JPG", photo, told, 24, START + timedelta(seconds=3 * k))
         truth[f"DJI_{k:04}"] = np.linalg.inv(ground_to_photo(true, focal, size))
     return truth
 

@@ -6,7 +6,8 @@ heights and all its yaws have in common.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,12 +26,13 @@ RELIEF = 1.5
 """Metres by which a tie point is expected to lie above or below the ground's plane."""
 WRONG_YAW = 30.0
 """Degrees. A recorded yaw this far from what the pixels show is set aside."""
-_STEPS = 12
+_STEPS, _NEAREST = 12, 25
 _OUTLIER = 3.0
 """In standard deviations."""
 
 
-class Flight(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Flight:
     cameras: list[Camera]
     blocks: np.ndarray
     """(N,) a number that photos share if tie points join them, directly or through others."""
@@ -39,11 +41,15 @@ class Flight(NamedTuple):
     spots: np.ndarray
     """(M, 3) east, north and height of tie points, on the plane."""
 
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.spots[:, :2])
+
     def terrain(self, points: np.ndarray) -> np.ndarray:
         """(K,) the height of the ground at (K, 2) points, as the nearest tie points show it."""
-        if len(self.spots) < 30:
+        if len(self.spots) < _NEAREST:
             return np.zeros(len(points))
-        return np.median(self.spots[KDTree(self.spots[:, :2]).query(points, 25)[1], 2], 1)
+        return np.median(self.spots[self._tree.query(points, _NEAREST)[1], 2], 1)
 
 
 def adjust(cameras: Sequence[Camera], ties: Sequence[Tie], plane: Plane) -> Flight:
