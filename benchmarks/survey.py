@@ -1,6 +1,8 @@
 """Counting each object once: across tiles, across drone photos, and between two dates."""
 
 import argparse
+import json
+import os
 import sys
 import tempfile
 import time
@@ -171,17 +173,19 @@ def speed(args: argparse.Namespace, scratch: Path) -> Rows:
 
 def growth(args: argparse.Namespace, scratch: Path) -> Rows:
     """Long flights over repeated car parks, to show how time and memory grow."""
-    yield "Photos", "Whole command", "A photo", "Peak memory"
+    yield "Photos", "Objects", "Processor time", "A photo", "Peak memory"
     parks = inputs.car_parks(args.data, args.split, 0.1, 512, 4)
-    for count in (args.photos // 4, args.photos):
+    for count in (args.photos // 8, args.photos):
         side = round((count * 640 * 480 * 0.4 * 0.3) ** 0.5)
         ground = np.tile(parks, (side // len(parks) + 1,) * 2 + (1,))[:side, :side]
         photos = len(
             inputs.fly(folder := scratch / str(count), ground, 0.1, (0.6, 0.7), args.seed, (640, 480))
         )
         command = [sys.executable, "-m", "skysift", "detect", folder, "--model", args.model_name]
-        seconds, megabytes = timed([*command, "-o", scratch / "cars.gpkg"])
-        yield photos, f"{seconds:.0f} s", f"{seconds / photos:.3f} s", f"{megabytes:.0f} MB"
+        started, stats = sum(os.times()[2:4]), scratch / "stats.json"
+        _, megabytes = timed([*command, "-o", scratch / "cars.gpkg", "--stats", stats])
+        seconds, objects = sum(os.times()[2:4]) - started, json.loads(stats.read_text())["objects"]
+        yield photos, objects, f"{seconds:.0f} s", f"{seconds / photos:.3f} s", f"{megabytes:.0f} MB"
 
 
 def _airports(args: argparse.Namespace) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -13,7 +13,7 @@ from skysift.objects.ground.matching import pair_off
 from skysift.objects.ground.mosaic import Mosaic, windows_around
 from skysift.objects.ground.patches import Patches, likeness, pieced
 from skysift.objects.ground.plane import Plane
-from skysift.objects.ground.sightings import EDGE, Sightings, by_scene, grown, sightings_of
+from skysift.objects.ground.sightings import EDGE, Sightings, grown, rows_by, sightings_of
 from skysift.stream.parts import Result, Run
 
 UNCHANGED = 0.9
@@ -62,7 +62,7 @@ class Date:
     def column(self, name: str) -> np.ndarray:
         """(N,) the objects' values in a column of whole numbers."""
         values = np.zeros(len(self.objects), int)
-        for k, rows in by_scene(self.objects.scene, self.objects.scene >= 0):
+        for k, rows in rows_by(self.objects.scene):
             values[rows] = self.results[k].found.columns[name][self.objects.row[rows]]
         return values
 
@@ -113,7 +113,7 @@ def _same_objects(a: Sightings, b: Sightings) -> tuple[np.ndarray, np.ndarray]:
 
 def _look_closely(own: Date, other: Date, change: str, run: Run) -> None:
     """Settle the objects that the other date's scan did not find: by their pixels, and by fainter boxes."""
-    for host, rows in by_scene(own.other, (own.other >= 0) & (own.partner < 0)):
+    for host, rows in rows_by(own.other, (own.other >= 0) & (own.partner < 0)):
         alike = np.array([_likeness(own, other, row) for row in rows])
         own.other[rows[np.isnan(alike)]] = -1
         rows, alike = rows[~np.isnan(alike)], alike[~np.isnan(alike)]

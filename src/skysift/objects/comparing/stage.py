@@ -15,7 +15,7 @@ from skysift.objects.comparing.pairing import Date, settle
 from skysift.objects.comparing.unplaced import on_one_sheet
 from skysift.objects.ground.patches import Patches
 from skysift.objects.ground.plane import Plane
-from skysift.objects.ground.sightings import by_scene
+from skysift.objects.ground.sightings import rows_by
 from skysift.objects.merging.stage import merge_sightings
 from skysift.objects.numbering import number_objects
 from skysift.stream.parts import Result, Run
@@ -111,7 +111,7 @@ def _written(before: Date, after: Date, run: Run) -> Iterator[Result]:
         change[ids[side]], image[ids[side]] = date.change, date.other
         if not side:
             labels[first] = after.objects.labels[before.partner[stayed]]
-        for k, rows in by_scene(date.other, date.other >= 0):
+        for k, rows in rows_by(date.other, date.other >= 0):
             spots[ids[side][rows]] = date.mosaic.plane.pixels(
                 other.mosaic.results[k].found.scene, date.there[rows, :2]
             )

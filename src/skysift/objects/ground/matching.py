@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from skysift.geometry import hulls, intersection
-from skysift.objects.ground.sightings import Sightings, grown
+from skysift.geometry import hulls, intersection, paired_iou
+from skysift.objects.ground.sightings import Sightings, grown, rows_by
 
 
 def link(table: Sightings) -> np.ndarray:
@@ -21,8 +21,7 @@ def link(table: Sightings) -> np.ndarray:
         return best
     reach = table.slack if np.ptp(table.block) == 0 else np.maximum(table.slack, table.error)
     bounds = shapely.box(*hulls(grown(table.boxes, reach)).T)
-    tree, order = shapely.STRtree(bounds), np.argsort(table.source, kind="stable")
-    scans = np.split(order, np.flatnonzero(np.diff(table.source[order])) + 1)
+    tree, scans = shapely.STRtree(bounds), [rows for _, rows in rows_by(table.source)]
     for cut in (False, True):
         for scan in scans:
             rows = scan[table.cut[scan] == cut]
@@ -35,7 +34,37 @@ def link(table: Sightings) -> np.ndarray:
             owner[i] = owner[j]
             better = merit[i] > merit[j]
             best[owner[i[better]]] = i[better]
-    return best[owner]
+    return _without_doubles(table, best[owner])
+
+
+def _without_doubles(table: Sightings, best: np.ndarray) -> np.ndarray:
+    """Join objects that lie in one place and that few scans saw as two.
+
+    A stray box in one picture begins a second object, which then takes some of the first one's sightings.
+    """
+    objects, counts = np.unique(best, return_counts=True)
+    own = table[objects]
+    i, j = shapely.STRtree(shapes := own.shapes()).query(shapes)
+    close = (i < j) & (own.block[i] == own.block[j])
+    close[close] = paired_iou(own.boxes[i[close]], own.boxes[j[close]]) > _least_iou(
+        own[i[close]], own[j[close]]
+    )
+    if not close.any():
+        return best
+    scans = [set(table.source[rows].tolist()) for _, rows in rows_by(best)]
+    joined, merit = np.arange(len(table)), own.merit
+    for a, b in zip(i[close].tolist(), j[close].tolist(), strict=True):
+        pair = objects[[a, b]]
+        if 2 * len(scans[a] & scans[b]) < max(counts[a], counts[b]) and (joined[pair] == pair).all():
+            joined[pair] = pair[int(merit[b] > merit[a])]
+    while (joined[joined] != joined).any():
+        joined = joined[joined]
+    return joined[best]
+
+
+def _least_iou(a: Sightings, b: Sightings) -> np.ndarray:
+    """For two whole boxes to show one object. Boxes of two classes must fit better."""
+    return np.where(a.labels == b.labels, 0.3, 0.5)
 
 
 def pair_off(table: Sightings, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +84,7 @@ def pair_off(table: Sightings, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray
     iou, alike = shared / (areas.sum(0) - shared + 1e-12), a.labels == b.labels
     # A part lies within the whole. A car on a bridge does too, so parts of another class must be large.
     part = (np.array([a.cut, b.cut]) & (shared > 0.5 * areas)).any(0) & (alike | (iou > 0.15))
-    fits = np.flatnonzero(part | (iou > np.where(alike, 0.3, 0.5)))
+    fits = np.flatnonzero(part | (iou > _least_iou(a, b)))
     fits = fits[np.argsort((distance / np.sqrt(areas.max(0) + 1e-12) - iou)[fits], kind="stable")]
     pairs: dict[int, int] = {}
     taken = set()

@@ -16,6 +16,10 @@ from skysift.objects.ground.plane import Plane
 
 EDGE = 3
 """Pixels. A box that comes this near to the end of its picture may be part of something larger."""
+RISE = 0.4
+"""The height of a vehicle's middle, as a share of its width."""
+_VEHICLE = 2.5
+"""Metres. Anything wider is taken to be no higher, since its lean is small beside its size."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +67,12 @@ class Sightings:
         return shapely.polygons(to_corners(grown(self.boxes, margin * self.pixel)))
 
 
-def by_scene(scenes: np.ndarray, mask: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each scene's number, and the rows in `mask` that belong to it."""
-    rows = np.flatnonzero(mask)
-    rows = rows[np.argsort(scenes[rows], kind="stable")]
-    numbers, starts = np.unique(scenes[rows], return_index=True)
-    return zip(numbers.tolist(), np.split(rows, starts[1:]), strict=False)
+def rows_by(keys: np.ndarray, mask: np.ndarray | None = None) -> Iterator[tuple[int, np.ndarray]]:
+    """Each value among the (N,) `keys`, in order, with the rows that have it; only those in `mask`."""
+    rows = np.arange(len(keys)) if mask is None else np.flatnonzero(mask)
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    values, starts = np.unique(keys[rows], return_index=True)
+    return zip(values.tolist(), np.split(rows, starts[1:]), strict=False)
 
 
 def grown(boxes: np.ndarray, margin: np.ndarray | float) -> np.ndarray:
@@ -81,7 +85,7 @@ def at_edge(corners: np.ndarray, width: int, height: int) -> np.ndarray:
 
 
 def sightings_of(
-    found: Detections, number: int, plane: Plane, block: int = 0, terrain: Any = None
+    found: Detections, number: int, plane: Plane, block: int = 0, terrain: Any = None, rise: float = RISE
 ) -> Sightings:
     """The boxes that have a place. `terrain` gives the ground's height at points on the plane."""
     scene, pixels = found.scene, found.corners
@@ -91,11 +95,12 @@ def sightings_of(
     pixel = np.sqrt((boxes[:, 2:4].prod(1) + 1e-12) / (found.boxes[rows, 2:4].prod(1) + 1e-6))
     slack = error = pixel
     if isinstance(camera := scene.placement, Camera):
-        # What stands above the ground leans away from the camera. A vehicle's middle is about 0.4 of its
-        # width up, and the same rule moves larger things by too little to matter.
+        # What stands above the ground leans away from the camera.
         middles = pixels.mean(1)
         lean = camera.to_ground(middles) / camera.height
-        up = np.minimum(0.4 * boxes[:, 3], 1) + (terrain(boxes[:, :2]) if terrain and len(rows) else 0)
+        up = rise * np.minimum(boxes[:, 3], _VEHICLE) + (
+            terrain(boxes[:, :2]) if terrain and len(rows) else 0
+        )
         up = np.minimum(up, camera.height / 2)
         boxes[:, :2] -= lean * up[:, None]
         boxes[:, 2:4] *= 1 - up[:, None] / camera.height

@@ -13,7 +13,7 @@ from skysift.objects.ground.matching import link
 from skysift.objects.ground.mosaic import Mosaic
 from skysift.objects.ground.patches import Patches
 from skysift.objects.ground.plane import Plane
-from skysift.objects.ground.sightings import EDGE, Sightings, by_scene, grown, sightings_of
+from skysift.objects.ground.sightings import EDGE, Sightings, grown, rows_by, sightings_of
 from skysift.objects.merging.seams import whole_objects
 from skysift.objects.merging.voting import COARSER, Merged, counted, highest_scores, views_of
 from skysift.stream.parts import Rescan, Result
@@ -48,7 +48,7 @@ def merge_tiles(
         mosaic, tables, waiting = Mosaic(results, outlines, plane, patches), [table], split.copy()
         parts = np.flatnonzero(split)
         tree = shapely.STRtree(table[parts].shapes())
-        for host, rows in by_scene(table.scene, split):
+        for host, rows in rows_by(table.scene, split):
             if not len(rows := rows[waiting[rows]]):
                 continue
             for ground, objects in whole_objects(mosaic, host, table.boxes[rows], rescan, floor):
@@ -86,7 +86,7 @@ def _with_nodata(
     rows = np.flatnonzero(doubted[best])
     scenes, near = shapely.STRtree(table[rows].shapes(EDGE)).query(outlines, "intersects")
     shown, cut = {}, table.cut.copy()
-    for k, pairs in by_scene(scenes, scenes >= 0):
+    for k, pairs in rows_by(scenes):
         own = rows[near[pairs]]
         corners = plane.pixels(
             results[k].found.scene, to_corners(grown(table.boxes[own], EDGE * table.pixel[own]))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from skysift.objects.ground.sightings import EDGE, Sightings, by_scene
+from skysift.objects.ground.sightings import EDGE, Sightings, rows_by
 from skysift.stream.parts import Result
 
 PART = 0.25
@@ -86,7 +86,7 @@ def counted(
 
     merged, numbers = [], np.zeros(count, int)
     numbers[best[chosen]] = [next(ids) for _ in chosen]
-    members = dict(by_scene(table.scene, table.scene >= 0))
+    members = dict(rows_by(table.scene))
     for k, result in enumerate(results):
         found, own = result.found, members.get(k, np.zeros(0, int))
         place, objects = table.row[own], best[own]
