@@ -36,6 +36,8 @@ class Run:
     scanned: float
     lowered: int
     found: list[Detections]
+    objects: int | None = None
+    """The distinct count."""
 
 
 def timed(command: Sequence[object]) -> tuple[float, float]:
@@ -61,9 +63,8 @@ def run_detect(source: Path, options: list[str], geojson: bool) -> Run:
         scenes = [Scene(image["name"], image["width"], image["height"]) for image in summary["images"]]
         if frames := summary["images"][0].get("frames"):  # Each is a scene, named by its number.
             scenes = [replace(scenes[0], name=str(k)) for k in range(frames)]
-        return Run(
-            seconds, megabytes, summary["scanned"], summary["audit"]["lowered"], read_table(table, scenes)
-        )
+        lowered, found = summary["audit"]["lowered"], read_table(table, scenes)
+        return Run(seconds, megabytes, summary["scanned"], lowered, found, summary["objects"])
 
 
 def read_table(table: Path, scenes: Sequence[Scene]) -> list[Detections]:

@@ -1,5 +1,6 @@
-"""Video: the default gate against none on a 4K clip, and peak memory on a long clip against a short one."""
+"""Video: speed on 4K pans, the cost of tracking, and peak memory on a long clip against a short one."""
 
+import time
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import product
@@ -8,18 +9,21 @@ from pathlib import Path
 import av
 import numpy as np
 
-from benchmarks.arguments import parser_for
+import skysift
+from benchmarks.arguments import header, parser_for, row
+from benchmarks.flights import build_flight
 from benchmarks.measure import run_detect
-from benchmarks.scenes import Benchmark, build
+from benchmarks.scenes import Benchmark, build, cut_of
 from skysift.datasets.labels import Dataset, labelled
 from skysift.datasets.loading import read_dataset
-from skysift.evaluation.gating import kept
+from skysift.evaluation.gating import kept, precision_recall
 from skysift.files import atomic
 from skysift.imagery import open_raster
 from skysift.runtime.engine import cores
 
 UHD, SMALL = (3840, 2160), (320, 192)
-RATE = 30
+RATE, SHORT = 30, 48
+CASES = "needle", "farmland", "cost", "memory"
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ def build_clip(scene: Benchmark, frames: int, size: tuple[int, int] = UHD) -> Cl
     enough to count.
     """
     [image] = read_dataset(scene.folder).images
-    sought = image.names == scene.classes
+    sought = (image.names == scene.classes) | (scene.classes is None)
     corners, names, difficult = image.corners[sought], image.names[sought], image.difficult[sought]
     path = scene.folder.with_name(f"{scene.folder.name}-{size[0]}x{size[1]}-{frames}.mp4")
 
@@ -58,7 +62,7 @@ def build_clip(scene: Benchmark, frames: int, size: tuple[int, int] = UHD) -> Cl
         labelled(str(k), None, corners[rows] - origins[k], names[rows], difficult[rows])
         for k, rows in enumerate(shown(origins))
     )
-    return Clip(path, Dataset(path, images, (scene.classes,)), int(shown(origins).any(0).sum()))
+    return Clip(path, Dataset(path, images, tuple(np.unique(names).tolist())), int(shown(origins).any(0).sum()))
 
 
 def _encode(rgb: np.ndarray, origins: np.ndarray, size: tuple[int, int], path: Path) -> None:
@@ -75,23 +79,44 @@ def _encode(rgb: np.ndarray, origins: np.ndarray, size: tuple[int, int], path: P
         container.mux(stream.encode())
 
 
-def speed(needle: Benchmark, frames: int, options: list[str]) -> None:
-    clip = build_clip(needle, frames)
-    options = [*options, "--classes", needle.classes]
-    runs = {gate: run_detect(clip.path, [*options, "--gate", gate], False) for gate in ("off", "scout")}
-    print(f"{frames} frames of {UHD[0]} x {UHD[1]}, across {clip.objects} aircraft\n")
-    print("| Gate | Frames a second | Speed-up | Peak memory | Scanned |\n|---|---|---|---|---|")
-    for gate, run in runs.items():
-        rates = f"{frames / run.seconds:.2f} | {runs['off'].seconds / run.seconds:.2f}x"
-        print(f"| {gate} | {rates} | {run.megabytes:.0f} MB | {run.scanned:.1%} |")
-    print()
-    for by in "iou", "centre":  # A box whose IoU with its label is near 0.5 counts by its centre alone.
-        share = kept(clip.labels, runs["off"].found, runs["scout"].found, by).pooled
-        print(f"Kept by {by}: {share.value or 0:.2%}, {share.count:,} of {share.total:,} ungated sightings")
+def speed(scene: Benchmark, frames: int, options: list[str], ungated: bool) -> None:
+    """The default against detecting in every frame, and with `ungated` against scanning all of each."""
+    clip = build_clip(scene, frames)
+    options = [*options, *(["--classes", scene.classes] if scene.classes else [])]
+    ways = ([("--gate", "off")] if ungated else []) + [("--every", "1"), ()]
+    runs = [run_detect(clip.path, [*options, *way], False) for way in ways]
+    print(f"\n{scene.name}: {frames} frames of {UHD[0]} x {UHD[1]}, across {clip.objects} labelled objects\n")
+    header("Run", "Frames a second", "Speed-up", "Peak memory", "Scanned", "Count", "Recall", "Precision", "Kept")
+    for way, run in zip(ways, runs, strict=True):
+        precision, recall = precision_recall(clip.labels, run.found, "centre")
+        row(
+            f"`{' '.join(way)}`" if way else "default",
+            f"{frames / run.seconds:.1f}",
+            f"{runs[0].seconds / run.seconds:.1f}x",
+            f"{run.megabytes:.0f} MB",
+            f"{run.scanned:.1%}",
+            run.objects,
+            f"{recall.value or 0:.1%}",
+            f"{precision.value or 0:.1%}",
+            f"{kept(clip.labels, runs[0].found, run.found, 'centre').pooled.value or 0:.1%}",
+        )
+
+
+def cost(clip: Path, model: str) -> None:
+    """Processor time with every frame scanned, with tracking and without."""
+    loaded, seconds = skysift.load(model, "cpu"), {}
+    for track in False, True:
+        started = time.process_time()
+        count = sum(1 for _ in skysift.detect_video(clip, model=loaded, every=1, track=track))
+        seconds[track] = time.process_time() - started
+    print(
+        f"\nOn {clip.name}, tracking adds {(seconds[True] - seconds[False]) / count * 1e3:.1f} ms of processor "
+        f"time a frame, or {seconds[True] / seconds[False] - 1:.0%}"
+    )
 
 
 def memory(needle: Benchmark, frames: int, options: list[str]) -> None:
-    """Every frame is scanned for every class, and written to the CSV and to a marked video."""
+    """Every class is tracked, and written to the CSV and to a marked video."""
     marked = needle.folder.with_name("marked.mp4")
     short, long = (
         run_detect(build_clip(needle, count, SMALL).path, [*options, "-o", str(marked)], False)
@@ -109,17 +134,20 @@ def memory(needle: Benchmark, frames: int, options: list[str]) -> None:
 
 def main() -> None:
     parser = parser_for("benchmarks.video", __doc__, scenes=True)
-    parser.add_argument("--only", choices=("speed", "memory"))
-    parser.add_argument("--frames", type=int, default=48, help="of the 4K clip")
+    parser.add_argument("cases", nargs="*", metavar="CASE", default=CASES, help=f"of {', '.join(CASES)}")
+    parser.add_argument("--frames", type=int, default=240, help="of the pan over needle")
     parser.add_argument("--long", type=int, default=2000, help="frames of the long clip")
     args = parser.parse_args()
-    needle = build("needle", args.data, args.split, args.folder, args.seed)
-    options = ["--model", args.model, "--device", "cpu"]
+    place, options = (args.data, args.split, args.folder, args.seed), ["--model", args.model, "--device", "cpu"]
     print(f"{cores()} cores; whole processes")
-    if args.only != "memory":
-        speed(needle, args.frames, options)
-    if args.only != "speed":
-        memory(needle, args.long, options)
+    if "needle" in args.cases:
+        speed(build("needle", *place), args.frames, [*options, "--no-zoom"], False)
+    if "farmland" in args.cases:
+        speed(cut_of(build("sparse", *place), 8192), SHORT, [*options, "--no-zoom"], True)
+    if "cost" in args.cases:
+        cost(build_flight("return", *place)[0], args.model)
+    if "memory" in args.cases:
+        memory(build("needle", *place), args.long, options)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ from skysift.imagery.containers import CONTAINER_OPTIONS
 
 MAX_CUE = 4096
 """Characters that are read of one subtitle."""
+_UNDECODED = {"skip_frame": "all"}
+"""Otherwise FFmpeg decodes some of the video on opening it."""
 _START = re.compile(r"(\d{1,3}):(\d\d):(\d\d)[,.](\d{3})\s*-->")
 
 
@@ -44,7 +46,7 @@ def read_subrip(path: Path) -> Iterator[Cue]:
 def read_embedded(video: Path) -> Iterator[Cue]:
     """Those of the first subtitle stream, as far as the file can be read."""
     try:
-        with video.open("rb") as file, av.open(file, "r", container_options=CONTAINER_OPTIONS) as container:
+        with video.open("rb") as file, av.open(file, "r", None, _UNDECODED, CONTAINER_OPTIONS) as container:
             if not container.streams.subtitles:
                 return
             wanted, origin = container.streams.subtitles[0], (container.start_time or 0) / av.time_base

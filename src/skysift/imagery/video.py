@@ -1,5 +1,6 @@
 """A video file as upright 8-bit RGB frames, decoded by FFmpeg through PyAV."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -61,6 +62,8 @@ class Frame:
     ycgco: bool = False
     gsd: float | None = None
     """Roughly its metres per pixel, if telemetry gives a height."""
+    tilt_known: bool = True
+    """If not, `gsd` is that of a camera that looks straight down, and the true figure may be larger."""
 
     def rgb(self) -> np.ndarray:
         """(H, W, 3) as a player shows it. The matrix and range of its colours are the frame's own."""
@@ -184,7 +187,8 @@ class Video:
         reading = self._telemetry.at(frame.scene.time or 0)
         camera = reading.camera((frame.scene.width, frame.scene.height))
         scene = replace(frame.scene, placement=camera if reading.is_complete else None, taken=reading.taken)
-        return replace(frame, scene=scene, gsd=camera.gsd if reading.height > 0 else None)
+        gsd = camera.gsd if reading.height > 0 else None
+        return replace(frame, scene=scene, gsd=gsd, tilt_known=not math.isnan(reading.pitch))
 
     def _open(self, resources: ExitStack, threads: int) -> None:
         path = self.path

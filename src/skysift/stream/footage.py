@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skysift.errors import SkysiftError
+from skysift.geo.resolution import Resolution
 from skysift.geo.scene import Scene
 from skysift.geometry.homography import normalised, shared_view, shrinking
 from skysift.imagery import Raster, flow, open_raster
@@ -20,6 +21,8 @@ OVERLAP = 0.8
 """Two scanned frames in a row share at least this much of their views."""
 REFRESH = 1.0
 """Seconds after which all ground is scanned again, whether or not it seems to have changed."""
+_TILTED = 1.25, 4
+"""By how much a tilt coarsens the middle of the picture: from a noticeable one to a nearly level camera."""
 _DETAIL = 4
 """Changes are sought in this many times the pixels that frames are registered at."""
 
@@ -61,8 +64,7 @@ class Replay:
 class Footage(NamedTuple):
     """What a scanned frame brings with it, for tracking."""
 
-    grey: Callable[[], np.ndarray]
-    """A reduced copy."""
+    reduced: "Reduced"
     replay: Replay
     motion: np.ndarray | None = None
     """The homography to the scanned frame before, if that is known."""
@@ -70,6 +72,14 @@ class Footage(NamedTuple):
     """The frames between the two."""
     look: Look | None = None
     """Narrows the scan to the ground that needs it."""
+
+    def allow_for_tilt(self, raster: Raster, estimate: Resolution | None) -> None:
+        """A frame whose tilt is not recorded is opened without a resolution, so that one is estimated. This
+        gives it that of its height, unless its objects are so much smaller that the camera must be tilted."""
+        if raster.gsd is None and (least := self.reduced.frame.gsd):
+            low, high = _TILTED
+            if not (estimate and low < (estimate.gsd or 0) / least < high):
+                raster.pixel_size = least, least
 
 
 class Reduced:
@@ -80,9 +90,6 @@ class Reduced:
         self.size = frame.scene.width, frame.scene.height
         self.shrink = shrinking(self.size, flow.working_size(self.size))
 
-    def grey(self) -> np.ndarray:
-        return self._grey
-
     @cached_property
     def detailed(self) -> np.ndarray:
         return self.frame.grey(flow.working_size(self.size, _DETAIL * flow.WORKING_PIXELS))
@@ -92,22 +99,22 @@ class Reduced:
         if later.size != self.size:
             return None
         grow = np.linalg.inv(self.shrink)
-        fit = flow.follow(self._grey, self._corners, later.grey(), self.shrink @ guess @ grow)
+        fit = flow.follow(self.grey, self._corners, later.grey, self.shrink @ guess @ grow)
         return fit and normalised(grow @ fit.homography @ self.shrink)
 
     @cached_property
-    def _grey(self) -> np.ndarray:
+    def grey(self) -> np.ndarray:
         return flow.reduced(self.detailed, flow.working_size(self.size))
 
     @cached_property
     def _corners(self) -> np.ndarray:
-        return flow.corners_of(self._grey, np.zeros((0, 5)))
+        return flow.corners_of(self.grey, np.zeros((0, 5)))
 
 
 def every_frame(frames: Iterable[Frame], replay: Replay) -> Iterator[tuple[Frame, Footage]]:
     """Each is scanned in full."""
     for frame in frames:
-        yield frame, Footage(Reduced(frame).grey, replay)
+        yield frame, Footage(Reduced(frame), replay)
 
 
 def following(frames: Iterable[Frame], replay: Replay) -> Iterator[tuple[Frame, Footage]]:
@@ -121,7 +128,7 @@ def following(frames: Iterable[Frame], replay: Replay) -> Iterator[tuple[Frame, 
         else:
             refreshed = now.time
         look = Look(now.frame.scene, cells, motion, look)
-        yield now.frame, Footage(now.grey, replay, motion, followed, look)
+        yield now.frame, Footage(now, replay, motion, followed, look)
         before = now
 
 

@@ -22,8 +22,9 @@ WATCH = 0.7
 """Seconds for which the place of a box is scanned again, even though the detector has lost it."""
 DOUBTFUL = 0.5
 """A box with this share of the lowest score is not reported, but its place is watched too."""
-_CHANGE = 12
-"""Grey levels by which a pixel must lie outside the range of its neighbours in the earlier frame."""
+_CHANGE = 10
+"""Grey levels by which a pixel must lie outside the range of its neighbours in the earlier frame. A quarter
+of that range is added, for what resampling does to sharp detail."""
 
 Keep = Callable[[], Detections] | None
 
@@ -33,18 +34,17 @@ def changed_cells(
 ) -> np.ndarray:
     """The cells of a frame of that `size` in or beside which its reduced copy, `now`, shows anything new."""
     small = now.shape[1], now.shape[0]
-    shrink, flags = shrinking(size, small), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    shrink, flags = shrinking(size, small), cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+    before, now = (cv2.GaussianBlur(each, (3, 3), 0) for each in (before, now))
     # Black stands for ground that was out of view.
-    before = cv2.warpPerspective(
-        np.maximum(before, 1), shrink @ motion @ np.linalg.inv(shrink), small, None, flags
-    )
-    shown = np.greater(before, 0).view(np.uint8)
-    before = cv2.convertScaleAbs(
-        before, alpha=(cv2.mean(now, shown)[0] + 1) / (cv2.mean(before, shown)[0] + 1)
-    )
-    near = np.ones((3, 3), np.uint8)
-    excess = cv2.max(cv2.subtract(now, cv2.dilate(before, near)), cv2.subtract(cv2.erode(before, near), now))
-    changed = (excess > _CHANGE) | (shown == 0)
+    warp = shrink @ motion @ np.linalg.inv(shrink)
+    before = cv2.warpPerspective(np.maximum(before, 1), warp, small, None, flags)
+    shown, near = np.greater(before, 0).view(np.uint8), np.ones((3, 3), np.uint8)
+    exposure = (cv2.mean(now, shown)[0] + 1) / (cv2.mean(before, shown)[0] + 1)
+    before = cv2.convertScaleAbs(before, alpha=exposure)
+    low, high = cv2.erode(before, near), cv2.dilate(before, near)
+    excess = cv2.max(cv2.subtract(now, high), cv2.subtract(low, now))
+    changed = (excess > (high - low) // 4 + _CHANGE) | (shown == 0)
     rows, columns = (
         np.arange(0, side, CELL) * less // side for side, less in zip(size[::-1], now.shape, strict=True)
     )

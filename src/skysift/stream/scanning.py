@@ -144,7 +144,9 @@ class Scanning:
                 raster.notes += (UNVERSIONED,)
             progress = self.progress if self.progress and not together else lambda *_: None
             keep = turn.before.result if turn.before else None
-            bands, look = source.reading.bands, turn.picture.footage and turn.picture.footage.look
+            if footage := turn.picture.footage:
+                footage.allow_for_tilt(raster, turn.estimate)
+            bands, look = source.reading.bands, footage and footage.look
             scan = partial(self.scanner.scan, raster, area, progress, bands, resolution=turn.estimate)
             found = look.scan(scan, keep, executor) if look else scan(keep, executor)
             for observe in self.run.observers:

@@ -158,7 +158,7 @@ class VideoSource(Source):
 
     def _open_frame(self, frame: "Frame", rgb: Callable[[], Any], notes: tuple[str, ...]) -> Raster:
         given = self.reading.gsd is not None
-        raster = open_raster(rgb(), gsd=self.reading.gsd if given else frame.gsd)
+        raster = open_raster(rgb(), gsd=self.reading.gsd if given or not frame.tilt_known else frame.gsd)
         raster.scene, raster.notes, raster.gsd_given = frame.scene, notes, given
         return raster
 

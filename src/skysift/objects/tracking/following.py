@@ -80,7 +80,7 @@ class FirstPass:
         boxes, size = normalize(found.boxes.astype(np.float64)), (found.scene.width, found.scene.height)
         known = self._telemetry.knows(self.end) if self._telemetry else self._known
         # A keyframe is placed by its own reading, so one begins wherever the readings start or stop.
-        pose = self.keyframes.add(found, footage.grey(), footage.motion, key=known != self._known)
+        pose = self.keyframes.add(found, footage.reduced.grey, footage.motion, key=known != self._known)
         for key in range(self._pose.key + 1, pose.key + 1):
             self.tracker.change_key(key, self.keyframes.chain(key - 1, key))
         if found.report and found.report.resolution.gsd:
