@@ -46,7 +46,15 @@ def table_of(frames: Iterable[Detections]) -> Table:
         blank, centres = np.full(len(found), np.nan), found.boxes[:, :2]
         lonlat = georef.to_lonlat(found.scene, centres) if found.scene.placement else centres * np.nan
         own, number = found.columns, np.full(len(found), found.scene.frame)
-        return number, own["id"], found.boxes, found.scores, own["followed"], own.get("speed_mps", blank), lonlat
+        return (
+            number,
+            own["id"],
+            found.boxes,
+            found.scores,
+            own["followed"],
+            own.get("speed_mps", blank),
+            lonlat,
+        )
 
     return Table(*map(np.concatenate, zip(*map(columns, frames), strict=True)))
 
@@ -75,7 +83,9 @@ def score(truth: Truth, found: Table) -> Counter[str]:
     vehicles, tracks = truth.id[rows[hit]][order], found.id[hit][order]
 
     owners = np.where(loose >= 0, truth.id[loose], -1)
-    owner = [Counter(owners[found.id == track].tolist()).most_common(1)[0][0] for track in np.unique(found.id)]
+    owner = [
+        Counter(owners[found.id == track].tolist()).most_common(1)[0][0] for track in np.unique(found.id)
+    ]
     clear = set(truth.id[truth.clear].tolist())
     real = [vehicle for vehicle in owner if vehicle in clear]
     return Counter(
@@ -153,7 +163,10 @@ def linked_labels(path: Path) -> Table:
     two makes is left out, with its label's `score` set to 0. So the tracks are model-labelled.
     """
     with path.open(newline="") as file:
-        labels = [[line[name] for name in ("frame", "left", "top", "right", "bottom")] for line in csv.DictReader(file)]
+        labels = [
+            [line[name] for name in ("frame", "left", "top", "right", "bottom")]
+            for line in csv.DictReader(file)
+        ]
     table = np.array(labels, float)
     frames, boxes = table[:, 0].astype(int), from_hulls(table[:, 1:])
 

@@ -62,7 +62,9 @@ def build_clip(scene: Benchmark, frames: int, size: tuple[int, int] = UHD) -> Cl
         labelled(str(k), None, corners[rows] - origins[k], names[rows], difficult[rows])
         for k, rows in enumerate(shown(origins))
     )
-    return Clip(path, Dataset(path, images, tuple(np.unique(names).tolist())), int(shown(origins).any(0).sum()))
+    return Clip(
+        path, Dataset(path, images, tuple(np.unique(names).tolist())), int(shown(origins).any(0).sum())
+    )
 
 
 def _encode(rgb: np.ndarray, origins: np.ndarray, size: tuple[int, int], path: Path) -> None:
@@ -86,7 +88,9 @@ def speed(scene: Benchmark, frames: int, options: list[str], ungated: bool) -> N
     ways = ([("--gate", "off")] if ungated else []) + [("--every", "1"), ()]
     runs = [run_detect(clip.path, [*options, *way], False) for way in ways]
     print(f"\n{scene.name}: {frames} frames of {UHD[0]} x {UHD[1]}, across {clip.objects} labelled objects\n")
-    header("Run", "Frames a second", "Speed-up", "Peak memory", "Scanned", "Count", "Recall", "Precision", "Kept")
+    header(
+        "Run", "Frames a second", "Speed-up", "Peak memory", "Scanned", "Count", "Recall", "Precision", "Kept"
+    )
     for way, run in zip(ways, runs, strict=True):
         precision, recall = precision_recall(clip.labels, run.found, "centre")
         row(
@@ -138,7 +142,10 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=240, help="of the pan over needle")
     parser.add_argument("--long", type=int, default=2000, help="frames of the long clip")
     args = parser.parse_args()
-    place, options = (args.data, args.split, args.folder, args.seed), ["--model", args.model, "--device", "cpu"]
+    place, options = (
+        (args.data, args.split, args.folder, args.seed),
+        ["--model", args.model, "--device", "cpu"],
+    )
     print(f"{cores()} cores; whole processes")
     if "needle" in args.cases:
         speed(build("needle", *place), args.frames, [*options, "--no-zoom"], False)

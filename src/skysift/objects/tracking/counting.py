@@ -9,7 +9,6 @@ import shapely
 
 from skysift.errors import plural
 from skysift.geo.layers import Layer
-from skysift.geometry.homography import grid
 from skysift.objects.tracking.following import Record
 from skysift.objects.tracking.planes import Boxes, Plane, Steps
 from skysift.stream.summary import MOST_AREAS
@@ -33,6 +32,12 @@ class Shapes:
         outlines = np.where(shapely.area(self.parts) > 0, shapely.get_exterior_ring(self.parts), self.parts)
         self._outlines = shapely.segmentize(outlines, shapely.length(outlines) / _PIECES + 1e-9)
 
+    def ground(self, record: Record) -> shapely.Geometry:
+        """What a frame shows of the plane."""
+        size = record.found.scene.width, record.found.scene.height
+        points = self.plane.points(record, np.indices((9, 9)).reshape(2, -1).T / 8 * size)
+        return shapely.MultiPoint(points[np.isfinite(points[:, 0])]).convex_hull
+
     def drawn(self, record: Record) -> list[tuple[str, np.ndarray]]:
         """In the frame's pixels."""
         points, parts = shapely.get_coordinates(self._outlines, return_index=True)
@@ -48,6 +53,7 @@ class Crossings:
     def __init__(self, names: Sequence[str]) -> None:
         self.counts = {name: {side: Counter[str]() for side in SIDES} for name in names}
         self._ways: dict[str, tuple[str, str]] = {}
+        self._shown: set[str] = set()
 
     def begin(self, lines: Shapes) -> None:
         """Before each video."""
@@ -62,6 +68,11 @@ class Crossings:
             quarter, words = round(np.arctan2(y, x) / (np.pi / 2)), lines.plane.directions
             straight = np.hypot(x, y) > np.hypot(*along.T).sum() / 2
             self._ways[name] = (words[(quarter - 1) % 4], words[(quarter + 1) % 4]) if straight else ("", "")
+
+    def cover(self, record: Record) -> None:
+        """Note the lines that a frame shows."""
+        owners = self._owners[self._tree.query(self._lines.ground(record), "intersects")]
+        self._shown.update(self._lines.names[owner] for owner in set(owners.tolist()))
 
     def add(self, record: Record, seen: Boxes, classes: np.ndarray) -> None:
         """`classes` has every track's."""
@@ -88,6 +99,9 @@ class Crossings:
 
     def notes(self) -> Iterator[str]:
         for name in list(self.counts)[:MOST_AREAS]:
+            if name not in self._shown and not any(self.counts[name].values()):
+                yield f"Across {name}: never in view"
+                continue
             for way, counts in self._by_way(name):
                 listed = ", ".join(f"{count:,} {label}" for label, count in counts.most_common())
                 yield f"Across {name}, going {way}: {listed or 'nothing'}"
@@ -113,7 +127,7 @@ class Visits:
 
     def begin(self, areas: Shapes) -> None:
         """Before each video."""
-        self._areas, self._visitors = areas, set[tuple[int, int]]()
+        self._areas, self._visitors, self._time = areas, set[tuple[int, int]](), 0.0
         self._polygons = shapely.make_valid(areas.parts, method="structure", keep_collapsed=False)
         self._tree, self._unseen = shapely.STRtree(self._polygons), self._polygons.copy()
 
@@ -123,10 +137,7 @@ class Visits:
 
     def cover(self, record: Record) -> None:
         """Note the ground that a frame shows."""
-        size = record.found.scene.width, record.found.scene.height
-        points = self._areas.plane.points(record, (grid(size, 9) - np.divide(size, 18)) * 9 / 8)
-        ground = shapely.multipoints(points[np.isfinite(points[:, 0])]).convex_hull
-        near = self._tree.query(ground) if ground is not None and ground.area else []
+        near = self._tree.query(ground := self._areas.ground(record))
         self._unseen[near] = shapely.difference(self._unseen[near], ground)
 
     def add(self, record: Record, seen: Boxes, held: np.ndarray, classes: np.ndarray) -> None:
@@ -135,8 +146,11 @@ class Visits:
         def counts(track: int, area: int) -> Counter[str]:
             return self.counts[self._areas.names[area]][str(classes[track])]
 
+        elapsed, self._time = round(1000 * record.time) - round(1000 * self._time), record.time
         for track, area in held.tolist():
-            counts(track, area).update(objects=(track, area) not in self._visitors, seconds=record.duration)  # type: ignore[call-overload]
+            own = counts(track, area)
+            own["objects"] += (track, area) not in self._visitors
+            own["milliseconds"] += elapsed
             self._visitors.add((track, area))
         tracks, before, now = self._areas.steps.take(record, seen)
         moved = np.isfinite(before[:, 0])
@@ -163,9 +177,9 @@ class Visits:
         return {
             name: {
                 label: {
-                    "objects": int(own["objects"]),
+                    "objects": own["objects"],
                     "entries": own["entries"],
-                    "seconds": round(own["seconds"], 3),
+                    "seconds": own["milliseconds"] / 1000,
                 }
                 for label, own in sorted(classes.items(), key=lambda item: -item[1]["objects"])
             }

@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from skysift.geometry import overlapping_pairs
+from skysift.geometry.homography import grid, project, within
 from skysift.objects.tracking import kalman
 from skysift.objects.tracking.assignment import assign
 from skysift.objects.tracking.keyframes import Keyframes, Path
@@ -27,16 +28,18 @@ def link(tracklets: np.ndarray, keyframes: Keyframes) -> np.ndarray:
     """(T,) for each tracklet, the number of the first tracklet of its track."""
     tracks, taken = np.arange(len(tracklets)), np.zeros(len(tracklets), bool)
     ends: dict[int, list[int]] = defaultdict(list)
-    rests = _rests(tracklets, "last")
+    homes, ended = _rests(tracklets, "last")["key"], tracklets["now"]["time"]
+    may_rest, drift = _restless(tracklets, "last") < 2 * _NEW_AT_REST, _DRIFT * max(keyframes.size)
     for key, group in groupby(range(len(tracklets)), tracklets["first"]["key"].__getitem__):
         paths, numbers = keyframes.around(int(key)), np.array(list(group))
+        near = _in_reach(paths, keyframes, tracklets["began"][numbers[0]] - MAX_GAP)
         for batch in np.array_split(numbers, -(-len(numbers) // _BATCH)):
             for number in batch.tolist():
-                ends[int(rests["key"][number])].append(number)
-            for other in paths.keys() & ends.keys():
-                ends[other] = [number for number in ends[other] if not taken[number]]
-            earlier = np.array([number for other in paths for number in ends.get(other, ())], int)
-            drift = _DRIFT * max(keyframes.size)
+                ends[int(homes[number])].append(number)
+            recent = tracklets["began"][batch[0]] - MAX_GAP
+            for other in near:
+                ends[other] = [k for k in ends[other] if not taken[k] and (may_rest[k] or ended[k] >= recent)]
+            earlier = np.array([number for other in near for number in ends[other]], int)
             i, j = _pairs(tracklets[earlier], tracklets[batch], paths, drift)
             taken[earlier[i]] = True
             for later, before in sorted(zip(batch[j].tolist(), earlier[i].tolist(), strict=True)):
@@ -44,7 +47,19 @@ def link(tracklets: np.ndarray, keyframes: Keyframes) -> np.ndarray:
     return tracks
 
 
-def gathered(states: np.ndarray, paths: Mapping[int, Path]) -> tuple[np.ndarray, np.ndarray]:
+def _in_reach(paths: Mapping[int, Path], keyframes: Keyframes, since: float) -> list[int]:
+    """The keyframes that show ground in or near the one that the `paths` lead to, or that served `since`."""
+    size, keys = keyframes.size, keyframes.keys
+    views = project(np.array([path.homography for path in paths.values()]), grid(size))
+    beside = within(views, size, -max(size) / 2).any(1).tolist()
+    return [
+        key
+        for key, close in zip(paths, beside, strict=True)
+        if close or key + 1 == len(keys) or keys[key + 1].time >= since
+    ]
+
+
+def _gathered(states: np.ndarray, paths: Mapping[int, Path]) -> tuple[np.ndarray, np.ndarray]:
     """The `states` in the keyframe that the `paths` lead to, and the steps taken. NaN where none leads."""
     carried, steps = states.copy(), np.zeros(len(states))
     carried["box"] = np.nan
@@ -101,7 +116,7 @@ def _at_rest(
     earlier: np.ndarray, later: np.ndarray, paths: Mapping[int, Path], drift: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     def placed(tracklets: np.ndarray, end: str) -> tuple[np.ndarray, np.ndarray]:
-        states, steps = gathered(_rests(tracklets, end), paths)
+        states, steps = _gathered(_rests(tracklets, end), paths)
         spread = kalman.jitter(states["box"], tracklets["whole"] > 0)
         return states["box"], spread + drift**2 * steps[:, None, None] * np.eye(2)
 
@@ -117,7 +132,9 @@ def _at_rest(
 def _on_the_move(
     earlier: np.ndarray, later: np.ndarray, paths: Mapping[int, Path], drift: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    (a, steps), (b, _) = gathered(earlier["last"], paths), gathered(later["first"], paths)
+    rows = np.flatnonzero(earlier["now"]["time"] >= later["began"].min() - MAX_GAP)
+    earlier = earlier[rows]
+    (a, steps), (b, _) = _gathered(earlier["last"], paths), _gathered(later["first"], paths)
     gaps = b["time"] - a["time"][:, None]
     possible = (earlier["now"]["time"][:, None] < later["began"]) & (gaps <= MAX_GAP)
     # A guess at a velocity does not carry far, and nor does an object that had not been seen to move.
@@ -131,4 +148,4 @@ def _on_the_move(
     cost += shape_cost(a["box"], b["box"], seconds / 2) * (
         (earlier["whole"][i] > 0) & (later["whole"][j] > 0)
     )
-    return i, j, cost - _NEW_ON_THE_MOVE
+    return rows[i], j, cost - _NEW_ON_THE_MOVE

@@ -44,13 +44,16 @@ class MapPlane:
         self._scale = metres_per_degree(self._origin[1]) * (1, -1)
 
     def shapes(self, layer: Layer) -> np.ndarray:
-        return shapely.transform(
-            layer.shapes, lambda xy: self._metres(georef.reproject(xy, layer.crs, georef.WGS84))
-        )
+        def metres(points: np.ndarray) -> np.ndarray:
+            offsets = georef.reproject(points, layer.crs, georef.WGS84) - self._origin
+            turns = np.round(offsets[:, :1].mean() / 360) if len(offsets) else 0  # Across the antimeridian.
+            return (offsets - (360 * turns, 0)) * self._scale
+
+        return shapely.transform(layer.shapes, metres)
 
     def points(self, record: Record, pixels: np.ndarray) -> np.ndarray:
         placement = record.found.scene.placement
-        return self._metres(placement.to_map(pixels)) if placement else pixels * np.nan
+        return (placement.to_map(pixels) - self._origin) * self._scale if placement else pixels * np.nan
 
     def pixels(self, record: Record, points: np.ndarray) -> np.ndarray:
         placement = record.found.scene.placement
@@ -58,9 +61,6 @@ class MapPlane:
 
     def lonlat(self, points: np.ndarray) -> np.ndarray:
         return points / self._scale + self._origin
-
-    def _metres(self, lonlat: np.ndarray) -> np.ndarray:
-        return ((lonlat - self._origin + 180) % 360 - 180) * self._scale
 
 
 class FirstFrame:

@@ -194,9 +194,10 @@ class _Video:
             np.add.at(chances, stretch.chances, 1)
             np.maximum.at(self._last, tracks, start + np.arange(len(tracks)))
             held, kept = np.zeros((0, 2), int), np.arange(len(tracks))
+            for counter in filter(None, (self._totals.crossings, visits)):
+                counter.cover(stretch.records[0])
+                counter.cover(stretch.records[-1])
             if visits:
-                visits.cover(stretch.records[0])
-                visits.cover(stretch.records[-1])
                 parts = [
                     visits.holding(record, stretch.boxes[own, :2]) + np.array([own.start, 0])
                     for record, own in _by_frame(stretch)
