@@ -46,6 +46,23 @@ def test_a_rejected_box_is_taught_as_empty_and_the_ground_around_it_is_not(tmp_p
     assert shapely.Polygon(chip.area[0]).area == 1600 and len(chip.area) == 1
 
 
+def test_a_huge_rejected_box_says_nothing_of_the_crates_in_it(tmp_path):
+    corners = yard(tmp_path / "a.png", [(60, 60), (550, 150)])
+    lesson = lesson_of(tmp_path / "a.png", corners[:1], rejected=[square(500, 100, 900, 500)])
+    chips = prepare([lesson], History(), tmp_path / "spool").corpus.train
+    assert sorted(shapely.Polygon(chip.area[0]).area for chip in chips) == pytest.approx([24**2, 48**2])
+
+
+def test_a_box_that_was_taught_alone_is_not_held_out_once_its_ground_is_checked(tmp_path):
+    lesson = rows_of_crates(tmp_path / "a.png")
+    history = prepare(
+        [replace(lesson, corners=lesson.corners[::3], names=lesson.names[::3], checked=[])],
+        History(),
+        tmp_path / "spool",
+    ).history
+    assert not prepare([lesson], history, tmp_path / "spool").corpus.calib
+
+
 def test_a_fifth_is_held_out_and_no_later_round_is_scored_on_ground_that_was_taught(tmp_path):
     lesson = rows_of_crates(tmp_path / "a.png")
     corpus, _, first = prepare([lesson], History(), tmp_path / "spool")

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from skysift.errors import SkysiftError
-from skysift.geometry import crop, from_corners, hulls
+from skysift.geometry import crop, from_corners, hulls, to_corners
 from skysift.imagery import Raster
 from skysift.nn.grids import KNOWN_STRIDE
 from skysift.review.lessons import Lesson
@@ -16,7 +16,7 @@ from skysift.review.teaching.pieces import SIDE, Piece, cut, footprint, hold_out
 from skysift.review.teaching.rounds import History, ground_of, image_key
 from skysift.review.teaching.scale import factors, working_scale
 from skysift.runtime.bundle import WorkingScale
-from skysift.training.data.chips import Chip
+from skysift.training.data.chips import CHIP, Chip
 from skysift.training.data.corpus import Corpus
 
 MARGIN = 32
@@ -52,26 +52,24 @@ def prepare(lessons: Sequence[Lesson], history: History, spool: Path) -> Materia
     classes = tuple(dict.fromkeys(name for lesson in lessons for name in lesson.names.tolist()))
     corpus, history = Corpus(classes, [], [], [], [], spool, ""), history.model_copy(deep=True)
     history.held_out.clear()
-    reach = (
-        np.median(np.concatenate([_lengths(each.corners * zooms[k]) for k, each in enumerate(lessons)])) / 4
-    )
+    length = _typical_length(lessons, zooms)
     with spool.open("wb") as file:
         for k, lesson in enumerate(lessons):
             own = [piece for piece in pieces if piece.image == k]
             train, calib = ([piece for piece in own if (piece in held) == side] for side in (False, True))
-            labels = _taught(lesson, train, calib, sizes[k], (reach + KNOWN_STRIDE) / zooms[k].mean())
+            labels = _taught(lesson, train, calib, sizes[k], length, zooms[k].mean())
             with lesson.open() as raster:
                 view = _View(raster, zooms[k], lesson, classes, file)
                 corpus.train.extend(view.chip(piece, labels) for piece in train)
                 corpus.calib.extend(view.chip(piece, Labels(piece.ground, piece.rows)) for piece in calib)
-            _record(history.taught, lesson, train)
-            _record(history.held_out, lesson, calib)
+            _record(history.taught, lesson, _ground(train) - _ground(calib))
+            _record(history.held_out, lesson, _ground(calib))
     objects = sum(len(piece.rows) for piece in pieces if piece not in held)
     if not any(chip.occupied for chip in corpus.train):
         raise SkysiftError("none of the boxes lies on its image")
     if len(every) > len(pieces):
         corpus.notes.append(
-            f"Used {len(pieces) / len(every):.0%} of the ground, which is all that a round can."
+            f"A round has time for only {len(pieces) / len(every):.0%} of the ground that is checked."
         )
     record = {"chips": len(corpus.train), "objects": objects, "held_out_chips": len(corpus.calib)}
     corpus.datasets.append({"name": "review", "classes": list(classes), **record})
@@ -83,8 +81,11 @@ def _measure(lesson: Lesson) -> tuple[tuple[int, int], tuple[float, float] | Non
         return (raster.width, raster.height), raster.pixel_size
 
 
-def _lengths(corners: np.ndarray) -> np.ndarray:
-    return from_corners(corners)[:, 2:4].max(1)
+def _typical_length(lessons: Sequence[Lesson], zooms: Sequence[np.ndarray]) -> float:
+    """Of the smallest class, at the working scale."""
+    corners = np.concatenate([lesson.corners * zoom for lesson, zoom in zip(lessons, zooms, strict=True)])
+    lengths, names = from_corners(corners)[:, 2:4].max(1), np.concatenate([each.names for each in lessons])
+    return min(float(np.median(lengths[names == name])) for name in np.unique(names))
 
 
 def _rows(pieces: Sequence[Piece]) -> np.ndarray:
@@ -96,18 +97,27 @@ def _ground(pieces: Sequence[Piece]) -> shapely.Geometry:
 
 
 def _taught(
-    lesson: Lesson, train: Sequence[Piece], held: Sequence[Piece], size: tuple[int, int], rim: float
+    lesson: Lesson,
+    train: Sequence[Piece],
+    held: Sequence[Piece],
+    size: tuple[int, int],
+    length: float,
+    zoom: float,
 ) -> Labels:
-    """The `rim` of checked ground is left out: an unlabelled object just beyond may reach into it."""
+    """Checked ground without its rim, which an unlabelled object just beyond may reach into, and the middle
+    of each box. A box much longer than the typical `length` may have unlabelled objects in the rest of it.
+    """
+    rim = (length / 4 + KNOWN_STRIDE) / zoom
     unchecked = shapely.box(0, 0, *size) - lesson.checked_ground()
     checked = _ground([piece for piece in train if piece.checked]) - unchecked.buffer(rim, quad_segs=1)
-    boxes = footprint(np.concatenate([lesson.corners[_rows(train)], lesson.rejected]))
-    return Labels((checked | boxes) - _ground(held), _rows(train))
+    boxes = from_corners(np.concatenate([lesson.corners[_rows(train)], lesson.rejected]))
+    boxes[:, 2:4] = boxes[:, 2:4].clip(max=2 * length / zoom)
+    return Labels((checked | footprint(to_corners(boxes))) - _ground(held), _rows(train))
 
 
-def _record(record: dict[str, str], lesson: Lesson, pieces: Sequence[Piece]) -> None:
-    if pieces:
-        record[image_key(lesson)] = (ground_of(record, lesson) | _ground(pieces)).simplify(0).wkt
+def _record(record: dict[str, str], lesson: Lesson, ground: shapely.Geometry) -> None:
+    if ground.area:
+        record[image_key(lesson)] = (ground_of(record, lesson) | ground).simplify(0).wkt
 
 
 class _View:
@@ -145,6 +155,6 @@ class _View:
             np.reshape(piece.ground.bounds, (2, 2)) * self.ratio, self.hulls[piece.rows].reshape(-1, 2)
         ]
         low, high = points.min(0) - MARGIN, points.max(0) + MARGIN
-        sides = np.minimum(np.maximum(high - low, SIDE + 2 * MARGIN), self.size).astype(int)
+        sides = np.minimum((high - low).clip(SIDE + 2 * MARGIN, CHIP), self.size).astype(int)
         low = ((low + high - sides) / 2).clip(0, self.size - sides).astype(int)
         return low, low + sides

@@ -15,7 +15,7 @@ SIDE = 256
 """About the side of a piece, at the working scale."""
 HELD_OUT, MOST_HELD_OUT = 0.2, 0.35
 """The share of the objects, and of the empty pieces, to hold out; and the most of any class."""
-MOST_PIECES = 1000
+MOST_PIECES = 600
 """A round of training has no time to look at more."""
 
 
@@ -89,7 +89,7 @@ def hold_out(pieces: Sequence[Piece], lessons: Sequence[Lesson], history: Histor
     taught, before = (
         [ground_of(record, lesson) for lesson in lessons] for record in (history.taught, history.held_out)
     )
-    fresh = [p for p in pieces if p.checked and (p.ground & taught[p.image]).area < 0.01 * p.ground.area]
+    fresh = [p for p in pieces if p.checked and (p.ground & taught[p.image]).area < 1]
     fresh.sort(key=lambda p: (p.ground & before[p.image]).area < p.ground.area / 2)
     classes = np.unique(np.concatenate([lesson.names for lesson in lessons]))
 
