@@ -36,6 +36,8 @@ def count_in_areas(results: Iterable[Result], run: Run) -> Iterator[Result]:
             found = replace(found, report=replace(found.report, areas=counts))
         found = found.with_columns(area=area.names_at(found.boxes[:, :2]))
         result = result._replace(found=found, best=None if result.best is None else result.best[inside])
+        if result.alone is not None:
+            result = result._replace(alone=result.alone[area.contains(result.alone.boxes[:, :2])])
         objects = result.objects
         counts = area.counts(objects.boxes[:, :2], objects.labels, objects.classes)
         by_image[found.scene.name] = {name: classes for name, classes in counts.items() if classes}

@@ -13,7 +13,7 @@ from skysift.stream.parts import Add, Run
 
 @dataclass(frozen=True)
 class TaskFiles:
-    """A benchmark scores each image alone, so they hold every sighting."""
+    """A benchmark scores each image alone, so they hold what its own scan found."""
 
     task: int
     classes: Sequence[str]
@@ -32,4 +32,4 @@ class TaskFiles:
     @contextmanager
     def open_sink(self, path: Path, run: Run) -> Iterator[Add]:
         with task_files.open_task_files(path, self.classes, self.task) as add:
-            yield lambda result: add(task_files.pool([result.found]))
+            yield lambda result: add(task_files.pool([result.found if result.alone is None else result.alone]))

@@ -120,4 +120,5 @@ def _marked(results: Sequence[Result]) -> Iterator[Result]:
     for result in results:
         accepted = np.isin(result.found.columns["id"], ids)
         found = replace(result.found, scores=np.where(accepted, 1, result.found.scores))
-        yield result._replace(found=found.with_columns(status=np.where(accepted, "accepted", "unchecked")))
+        found = found.with_columns(status=np.where(accepted, "accepted", "unchecked"))
+        yield result._replace(found=found, alone=None)

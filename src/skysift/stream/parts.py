@@ -58,6 +58,8 @@ class Result(NamedTuple):
     best: np.ndarray | None = None
     """(N,) which sightings stand for their objects: over a whole run, one for each. None means all."""
     overlay: Overlay | None = None
+    alone: Detections | None = None
+    """What the picture's own scan found, if other pictures have since had a say in `found`."""
 
     @property
     def objects(self) -> Detections:

@@ -47,6 +47,15 @@ def test_sightings_share_their_objects_number(tmp_path):
     assert (np.bincount(ids)[ids] == seen).all() and seen.max() == 4
 
 
+def test_task_files_hold_what_each_tile_gives_alone(tmp_path):
+    paths = cut_tiles(tmp_path / "tiles", ground(400, 400, BOXES), 0.5, 2, 0)
+    for path in [tmp_path / "tiles", *paths]:
+        scan(path, output=tmp_path / "out" / path.stem, format="dota")
+    together = (tmp_path / "out" / "tiles" / "Task1_red.txt").read_text().splitlines()
+    alone = "".join(path.read_text() for path in tmp_path.glob("out/tile_*/Task1_red.txt")).splitlines()
+    assert sorted(together) == sorted(alone) and len(alone) > len(BOXES)
+
+
 def test_the_finer_of_two_copies_stands_for_an_object(tmp_path):
     rgb = ground(400, 400, BOXES)
     write_geotiff(

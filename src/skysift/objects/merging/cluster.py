@@ -55,7 +55,10 @@ class Cluster:
             self._features[number] = photo_features(raster)
 
     def add(self, number: int, result: Result) -> None:
-        self._results[number], features = result, self._features.pop(number, None)
+        self._results[number], features = (
+            result._replace(alone=result.found),
+            self._features.pop(number, None),
+        )
         for _, ties in self._flights:
             ties.add(number, result.picture, features)
 
