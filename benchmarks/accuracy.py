@@ -1,4 +1,4 @@
-"""A model's mAP on dota-tiles, its false alarms on background, and what its scout passes."""
+"""A model's mAP on dota-tiles, its false alarms on background, and what its scout passes, all unzoomed."""
 
 from pathlib import Path
 
@@ -33,10 +33,10 @@ def main() -> None:
     args = parser.parse_args()
     model = skysift.load(args.model, args.device)
     tiles, empty = (read_dataset(args.data / name, args.split) for name in ("dota-tiles", "background"))
-    found = detect_all(tiles, model, "off", SCORING_FLOOR)
+    found = detect_all(tiles, model, "off", SCORING_FLOOR, zoom=False)
     print(f"mAP {mean_ap(tiles, found)}; of {', '.join(COMMON)}, {mean_ap(tiles, found, COMMON)}")
 
-    alarms = detect_all(empty, model, "scout", None)
+    alarms = detect_all(empty, model, "scout", None, zoom=False)
     count, megapixels = sum(map(len, alarms)), len(alarms) * GROUND**2 / 1e6
     print(f"{count} boxes on {megapixels:.0f} megapixels of background: {count / megapixels:.2f} to each")
     if args.picture and count:
@@ -47,7 +47,7 @@ def main() -> None:
         scout(model, tiles, [boxes[boxes.scores >= model.manifest.thresholds.min_score] for boxes in found])
         [scene] = (build("empty", args.data, args.split, args.folder, args.seed).folder / "images").iterdir()
         print(
-            f"A scan of a mosaic of background covers {skysift.detect(scene, model=model).report.scanned:.1%}"
+            f"A scan of a mosaic of background covers {skysift.detect(scene, model=model, zoom=False).report.scanned:.1%}"
         )
 
 

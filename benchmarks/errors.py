@@ -31,7 +31,7 @@ def main() -> None:
     args = parser.parse_args()
     model, labels = skysift.load(args.model), read_dataset(args.data / "dota-tiles", args.split)
     least, images = model.manifest.thresholds.min_score, labels.images
-    every = detect_all(labels, model, "off", SCORING_FLOOR)
+    every = detect_all(labels, model, "off", SCORING_FLOOR, zoom=False)
     sure = [boxes[boxes.scores >= least] for boxes in every]
     misses, alarms = list(map(kinds_of_miss, images, sure, every)), list(map(kinds_of_alarm, images, sure))
 

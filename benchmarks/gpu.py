@@ -155,7 +155,7 @@ def scan(name: str, model: Model, scene: Path, target: float) -> Result:
     seconds = []
     for _ in range(3):
         started = time.perf_counter()
-        found = skysift.detect(scene, model=model)
+        found = skysift.detect(scene, model=model, zoom=False)
         seconds.append(time.perf_counter() - started)
     facts = f"{found.report.scanned:.0%} scanned, {len(found):,} boxes"
     measured = "{:.2f} s, then {:.2f} and {:.2f}; ".format(*seconds) + facts

@@ -30,6 +30,7 @@ def main() -> None:
     parser = parser_for("benchmarks.lone", __doc__, scenes=True)
     parser.add_argument("--scenes", type=int, default=36, help=f"of {CELLS**2} objects each")
     parser.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=CONDITIONS)
+    parser.add_argument("--zoom", action="store_true", help="also enlarge for small classes, as a scan does")
     args = parser.parse_args()
     model, (cutouts, grounds) = skysift.load(args.model), materials(args.data, args.split)
     header("Condition", "Pasted", "Found ungated", "Kept", "Of cars", "Scanned")
@@ -37,7 +38,10 @@ def main() -> None:
         rows, scanned = [], []
         for k in range(args.scenes):
             rgb, truth = scene(cutouts, grounds, condition, np.random.default_rng([args.seed, k]))
-            runs = [skysift.detect(rgb, model=model, gate=gate, gsd=GSD) for gate in ("off", "scout")]
+            runs = [
+                skysift.detect(rgb, model=model, gate=gate, gsd=GSD, zoom=args.zoom)
+                for gate in ("off", "scout")
+            ]
             rows.append([*(found(truth, run) for run in runs), truth.names == "small-vehicle"])
             scanned.append(runs[1].report.scanned)
         ungated, gated, cars = np.concatenate(rows, 1)

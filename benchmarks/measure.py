@@ -86,7 +86,9 @@ def read_table(table: Path, scenes: Sequence[Scene]) -> list[Detections]:
     return found
 
 
-def detect_all(dataset: Dataset, model: ModelLike, gate: str, min_score: float | None) -> list[Detections]:
+def detect_all(
+    dataset: Dataset, model: ModelLike, gate: str, min_score: float | None, zoom: bool = True
+) -> list[Detections]:
     """In this process, for accuracy alone."""
     images = [image.image for image in dataset.images]
-    return list(skysift.detect_each(images, model=model, gate=gate, min_score=min_score))
+    return list(skysift.detect_each(images, model=model, gate=gate, min_score=min_score, zoom=zoom))
