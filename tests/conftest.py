@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from skysift.cli import main
 from skysift.demo.scene import draw_scene
+from tests.browsers import launch
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -50,3 +51,20 @@ def cli(monkeypatch, capfd, tmp_path):
         return (stop.value.code, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session", params=["chromium", "firefox"])
+def browser(request, tmp_path_factory):
+    tab = launch(request.param, tmp_path_factory.mktemp(request.param))
+    yield tab
+    tab.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. Any error on its console fails the test, a breach of its policy included."""
+    browser.faults()
+    yield browser.open
+    faults = browser.faults()
+    browser.go("about:blank")
+    assert not faults

@@ -19,10 +19,10 @@ from skysift.detections import Audit, Provenance, ScanReport
 from skysift.geo.aoi import AreaOfInterest
 from skysift.geo.scene import Scene
 from skysift.report import collecting
+from tests.browsers import one_browser
 from tests.report.pages import inked, make, result, scattered, write, write_tiff
 
 HOSTILE = "</script><img src=x onerror=window.hacked=1><!--$data"
-one_browser = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 
 def on_map(tab, x, y, size=(800, 600)):

@@ -24,7 +24,8 @@ _FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:|\.{1,2}|~)?[\\/]{1,2}(?=\S)(
 def words(run: Run, pictures: Sequence[Collected]) -> dict[str, Any]:
     summary = run.summary()
     provenance = run.provenance or pictures[0].found.provenance
-    lines = list(describe(summary | {"counts": {}, "failures": []}))
+    # Indented lines are tables of counts, which the page has already.
+    lines = [line for line in describe(summary | {"failures": []}) if not line.startswith(" ")]
     if not summary["audit"]:
         lines.append("These detections came without a record of their scan")
     taken = sorted(each.found.scene.taken.date() for each in pictures if each.found.scene.taken)

@@ -34,7 +34,7 @@ class StoredRound(BaseModel):
     """The project's class for each of the model's, whatever the user has renamed it to."""
     min_score: float
     floor: float
-    """Weaker boxes are kept too, down to this score."""
+    """Weaker boxes are kept too, down to this score. It is 0 for a function, whose boxes all count."""
     headed: bool = False
     teachable: bool = True
     """Whether Teach can start from this model."""

@@ -47,7 +47,7 @@ class Session:
                 and last.options == options
                 and self.model_of(last) == self._located(self._place(scanner))
             ):
-                self._scanners[last.id] = replace(scanner, min_score=last.floor)
+                self._scanners[last.id] = replace(scanner, min_score=last.floor or None)
             else:
                 self.add_round(scanner, options)
         self._show_last_round()
@@ -78,7 +78,7 @@ class Session:
                 taught=taught,
             )
             self.project.put_round(round)
-        self._scanners = {round.id: replace(scanner, min_score=round.floor)}
+        self._scanners = {round.id: replace(scanner, min_score=round.floor or None)}
         self._show_last_round()
 
     def keep_round(self, number: int, kept: bool) -> None:
@@ -99,7 +99,7 @@ class Session:
         if round.id not in self._scanners:
             if (model := self.model_of(round)) is None:
                 raise SkysiftError("this project was scanned with a Python function: pass it as model= again")
-            options: dict[str, Any] = round.options | {"min_score": round.floor}
+            options: dict[str, Any] = round.options | {"min_score": round.floor or None}
             self._scanners[round.id] = Scanner(load(model, self.device), **options)
         return self._scanners[round.id]
 

@@ -20,8 +20,8 @@ import { Table } from "./table.js";
 import { setUpTeach } from "./teach.js";
 import { say, sentence, warn } from "./toasts.js";
 
-/** The parts, which each take what they need of the others. Tests and the benchmark import it too. */
-export const app = {};
+/** The parts, which each take what they need of the others. Tests and the benchmark look at them too. */
+const app = (window.app = {});
 
 function makeMap({ project, table, imagery }) {
   const map = new SceneMap(byId("map"), table.selection, { imagery: imagery.tilesOf, progressive: true });

@@ -1,9 +1,16 @@
-"""One small interface to Chromium, through Playwright, and to a stock Firefox, through Marionette."""
+"""One small interface to Chromium, through Playwright, and to a stock Firefox, through Marionette.
 
+SKYSIFT_BROWSER and SKYSIFT_FIREFOX name a Chromium and a Firefox, which must then be there.
+"""
+
+import gc
 import json
+import os
+import shutil
 
 import cv2
 import numpy as np
+import pytest
 
 _FRAMES = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 _OFFLINE = {
@@ -14,10 +21,27 @@ _OFFLINE = {
 """Beyond Marionette's own preferences, which turn off Firefox's background services."""
 
 
+one_browser = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+
+
+def launch(name, folder):
+    kind, variable, usual = {
+        "chromium": (Chromium, "SKYSIFT_BROWSER", ["chromium"]),
+        "firefox": (Firefox, "SKYSIFT_FIREFOX", ["firefox-esr", "firefox"]),
+    }[name]
+    named = os.environ.get(variable)
+    path = next(filter(None, map(shutil.which, [named] if named else usual)), None)
+    if not path and not named:
+        pytest.skip(f"needs {usual[0]} on PATH, or another in {variable}")
+    assert path, f"no browser named {named}"
+    return kind(path, folder)
+
+
 class Tab:
-    def open(self, path, size=(1200, 800)):
+    def open(self, page, size=(1200, 800)):
+        """`page` is a file or a URL."""
         self.resize(*size)
-        self.go(path.as_uri())
+        self.go(page if isinstance(page, str) else page.as_uri())
         self.until("document.body.dataset.ready !== undefined")
         return self.settle()
 
@@ -88,9 +112,13 @@ class Chromium(Tab):
         self._faults, self._url = [], None
         self.page.on("pageerror", self._faults.append)
         self.page.on("console", lambda message: message.type == "error" and self._faults.append(message.text))
-        self.page.on("request", lambda request: request.url == self._url or self._faults.append(request.url))
+        self.page.on(
+            "request", lambda request: request.url.startswith(self._url) or self._faults.append(request.url)
+        )
+        self.page.on("dialog", lambda dialog: dialog.accept())
 
     def go(self, url):
+        self.page.goto("about:blank")
         self._url = url
         self.page.goto(url)
 
@@ -103,8 +131,17 @@ class Chromium(Tab):
     def mouse(self, x, y):
         self.page.mouse.click(x, y)
 
+    def drag(self, start, end):
+        self.page.mouse.move(*start)
+        self.page.mouse.down()
+        self.page.mouse.move(*end, steps=2)
+        self.page.mouse.up()
+
     def press(self, key):
         self.page.keyboard.press(key)
+
+    def type(self, text):
+        self.page.keyboard.type(text)
 
     def screenshot(self):
         return self.page.screenshot()
@@ -152,12 +189,26 @@ class Firefox(Tab):
         pointer = self.driver.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
         pointer.pointer_move(x, y, duration=0).click().perform()
 
+    def drag(self, start, end):
+        pointer = self.driver.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
+        pointer.pointer_move(*start, duration=0).pointer_down().pointer_move(*end, duration=0)
+        pointer.pointer_up().perform()
+
     def press(self, key):
+        """Named as Playwright does, such as "Control+z"."""
         from marionette_driver.keys import Keys
 
-        self.driver.actions.sequence("key", "keyboard").send_keys(
-            getattr(Keys, key.replace("Arrow", "arrow_").upper())
-        ).perform()
+        keys = self.driver.actions.sequence("key", "keyboard")
+        names = [name.replace("Arrow", "arrow_").replace("Enter", "return") for name in key.split("+")]
+        codes = [name if len(name) == 1 else getattr(Keys, name.upper()) for name in names]
+        for code in codes:
+            keys.key_down(code)
+        for code in reversed(codes):
+            keys.key_up(code)
+        keys.perform()
+
+    def type(self, text):
+        self.driver.actions.sequence("key", "keyboard").send_keys(text).perform()
 
     def screenshot(self):
         return self.driver.screenshot(format="binary", full=False)
@@ -175,3 +226,5 @@ class Firefox(Tab):
     def close(self):
         self.driver.quit()
         self.driver.cleanup()
+        del self.driver
+        gc.collect()  # Its profiles tidy up when they go, which fails once Python is ending.
