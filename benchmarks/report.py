@@ -9,6 +9,7 @@ import argparse
 import shutil
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -47,11 +48,18 @@ def random_boxes(image: Path, count: int) -> Detections:
     return Detections(boxes, rng.uniform(0.3, 1, count), rng.integers(15, size=count), classes, scene)
 
 
-def pan(page: Page) -> None:
-    page.mouse.move(800, 300)
+def frame_times(page: Page, action: Callable[[Page], None]) -> np.ndarray:
+    """In milliseconds, while `action` runs."""
+    page.evaluate(_RECORD)
+    action(page)
+    return np.diff(page.evaluate("frameTimes"))
+
+
+def pan(page: Page, x: int = 800, y: int = 300, reach: int = 400) -> None:
+    page.mouse.move(x, y)
     page.mouse.down()
     for turn in np.linspace(0, 2 * np.pi, FRAMES):
-        page.mouse.move(800 + 400 * np.sin(turn), 300 + 200 * np.sin(2 * turn))
+        page.mouse.move(x + reach * np.sin(turn), y + reach / 2 * np.sin(2 * turn))
     page.wait_for_timeout(100)  # Let go at rest, or the map glides on.
     page.mouse.up()
 
@@ -85,9 +93,7 @@ def main() -> None:
         print("| Zoom | Action | Median frame, ms | 95th percentile, ms |\n|---|---|---|---|")
         for zoom in (1, 4, 16):
             for action in (pan, slide):
-                page.evaluate(_RECORD)
-                action(page)
-                median, slow = np.percentile(np.diff(page.evaluate("frameTimes")), [50, 95])
+                median, slow = np.percentile(frame_times(page, action), [50, 95])
                 print(f"| {zoom}x | {action.__name__} | {median:.0f} | {slow:.0f} |")
             for _ in range(2):
                 page.click(".leaflet-control-zoom-in", force=True)
