@@ -1,5 +1,4 @@
-"""The review app in Chromium: how soon it shows imagery, how it answers with 100,000 boxes, and how long Teach
-takes.
+"""The review app in Chromium: its start, its speed with 100,000 boxes, and the time that Teach takes.
 
     python -m benchmarks.review [--parts start,crowd,teach]
 
@@ -112,7 +111,7 @@ def crowd(page: Page, image: Path, folder: Path, cache: Path) -> None:
 
 
 def teach(page: Page, data: Path, folder: Path) -> None:
-    """The first images of drone-cars are labelled in full under a new class name, until there are 20 boxes."""
+    """The first images of drone-cars are labelled in full under a new name, until there are 20 boxes."""
     labelled = read_dataset(data / "drone-cars", "train").images
     with reviewing(page, *(each.image for each in labelled), "-o", folder):
         at_rest(page)
@@ -124,7 +123,8 @@ def teach(page: Page, data: Path, folder: Path) -> None:
                 page.evaluate(
                     """([image, boxes]) => {
                         for (const box of boxes) app.actions.draw(image, 99, box);
-                        app.actions.markGround([{ image, rings: [app.map.sheet.places[image].pixels] }], [99]);
+                        const rings = [app.map.sheet.places[image].pixels];
+                        app.actions.markGround([{ image, rings }], [99]);
                     }""",
                     [number, boxes_of(each.corners).tolist()],
                 )

@@ -30,8 +30,8 @@ def client(review):
 
 @pytest.fixture
 def teacher(monkeypatch):
-    """Stands in for fine-tuning, which waits for `go`. Its model finds the green rectangles, under the name of
-    the first class that was taught."""
+    """Stands in for fine-tuning, which waits for `go`. Its model finds the green rectangles, under the name
+    of the first class that was taught."""
     teacher = SimpleNamespace(calls=[], go=threading.Event(), error=None)
 
     class Engine(PaintEngine):

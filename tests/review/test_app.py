@@ -192,7 +192,7 @@ def test_estimate_walks_through_its_cells_to_a_total(tab, client):
     while task := tab.text("#task span"):
         press(tab, "c")
         assert tab.text("#task span") != task
-    assert tab.text("#estimate-sentence") == f"{len(RED) + 1} red, all counted"
+    assert tab.text("#estimate-sentence") == f"{len(RED) + 1} reds, all counted"
     assert (500, 400) not in verdicts(client)
 
 

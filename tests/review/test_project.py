@@ -33,7 +33,7 @@ DRAWN = [300, 300, 50, 20, 0.3]
 
 @pytest.fixture
 def corrected(client):
-    """The left is checked. Outside it, one box is accepted, one rejected, one drawn, and two are undecided."""
+    """The left is checked. Outside it, one box is accepted, one rejected, one drawn, and two undecided."""
     found = client.detections()
     client.change("ground", 1, ground(LEFT))
     client.decide(found[0])

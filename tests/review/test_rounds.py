@@ -144,7 +144,7 @@ def test_an_estimate_of_overlapping_images_ends_at_the_true_count(tmp_path):
                 break
             assert (estimate["cells"], estimate["total"]) == (number, None)
             client.change("ground", number, last := ground(cell["rings"][0], [0], cell["image"]))
-        assert (estimate["detected"], estimate["sentence"]) == (4, "5 red, all counted")
+        assert (estimate["detected"], estimate["sentence"]) == (4, "5 reds, all counted")
         client.change("ground", number - 1, None, before=last)
         assert client.news()["guidance"]["estimates"][0]["cells"] == number - 1
 

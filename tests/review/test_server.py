@@ -93,7 +93,7 @@ def test_tiles_hold_the_images_pixels_and_a_large_image_comes_in_pieces(tmp_path
 
         assert client.ask("project")["scenes"][0]["coarsest"] == 4
         assert abs(tile("0/1/2/1")[..., ::-1] - rgb[256:, 512:768]).mean() < 1.5
-        assert tile("0/4/1/0").shape == (75, 256, 3)
+        assert tile("0/4/1/0").shape[:2] == (75, 256)
         assert not tile("0/1/8/0")[..., 3].any()
     write_image(image, 255 - rgb)
     with start(image, tmp_path / "project") as review:

@@ -18,6 +18,7 @@ MAX_POINTS = 60_000
 """In each of: the inside of the area of interest, its edges, and the layers."""
 FINE = 0.5
 """Pixels by which a path may stray, unless that leaves too many points."""
+_RIM = 2
 
 
 def areas(
@@ -39,7 +40,9 @@ def areas(
             area = run.aoi.on(scene)
             polygons = [_polygonal(polygon) for polygon in area.polygons]
             insides[k] = _polygonal(shapely.union_all(shapely.intersection(polygons, ground)))
-            lines += [polygon.boundary for polygon in polygons]
+            if not each.shapes:  # A camera's polygons are cut at its footprint, and that cut is no edge.
+                within = ground if scene.transform or not scene.placement else ground.buffer(-_RIM)
+                lines += [polygon.boundary & within for polygon in polygons]
             named += zip(area.names, polygons, strict=True)
         edges[k] = shapely.GeometryCollection(list(shapely.intersection(lines, ground)))
         found[k] = {"names": _names([(name, shape & ground) for name, shape in named])}

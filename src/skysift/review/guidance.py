@@ -1,5 +1,6 @@
 """What follows from the user's decisions: what Teach would learn, where to look next, and the estimates."""
 
+import re
 import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -157,9 +158,23 @@ def _estimate(sample: estimating.Sample, label: int, name: str, decisions: ByIma
     return asdict(result) | {
         "label": label,
         "detected": sample.detected,
-        "sentence": result.sentence(name),
+        "sentence": result.sentence(name if result.total == 1 else _plural(name)),
         "next": cells[-1] if len(cells) > len(counts) else None,
     }
+
+
+def _plural(name: str) -> str:
+    """A name that does not end like an English noun in the singular stays as it is."""
+    if name.endswith(("craft", "cattle", "deer", "fish", "people", "sheep")):
+        return name
+    for ending, plural in (
+        (r"(s[sh]|ch|x|us)$", r"\1es"),
+        (r"([^aeiou])y$", r"\1ies"),
+        (r"([a-rt-z])$", r"\1s"),
+    ):
+        if re.search(ending, name):
+            return re.sub(ending, plural, name)
+    return name
 
 
 def _ground(own: Decisions, labels: Sequence[int]) -> shapely.Geometry:

@@ -64,7 +64,7 @@ function setUpSteps() {
         other.ariaPressed = String(other === button);
         byId(`${other.value}-panel`).hidden = other !== button;
       }
-      dismiss();
+      app.editor.use("select");
       app.refresh();
     };
   }

@@ -44,9 +44,10 @@ export function setUpEstimate({ news, classes, order, refresh }) {
     }
     const estimate = !drawing && estimates.find((each) => each.label === Number(menu.value));
     const obstacle = failures.length ? "Some images were not scanned; Check lists them." : scanned ? "" : "It can start when the scan has ended.";
+    const known = Object.values(news.round.labels).includes(Number(menu.value));
     Object.assign(byId("draw-sample"), { hidden: Boolean(estimate), disabled: Boolean(obstacle) || drawing, textContent: drawing ? "Drawing cells…" : "Start" });
     byId("redraw-sample").disabled = Boolean(obstacle);
-    byId("estimate-obstacle").textContent = estimate ? "" : obstacle;
+    byId("estimate-obstacle").textContent = estimate ? "" : obstacle || (known ? "" : "The model does not know this class. Teach it first, and far fewer cells will do.");
     byId("estimate").hidden = !estimate;
     if (!estimate) return undefined;
     show(estimate);

@@ -7,8 +7,13 @@ const ENOUGH_BOXES = 20;
 
 /** Returns the function that brings the panel up to date, and gives the task that it asks for. */
 export function setUpTeach({ project, store, news, classes, ground, actions, order, refresh }) {
-  let picked, written;
-  byId("teach").onclick = () => ((picked = null), order("teach", { imagenet: byId("start").value === "imagenet" }));
+  let picked = {}; // The patch that is framed. One that was done already when it was picked is looked at `again`.
+  let awaited; // The round that this tab asked for. Its first patch is framed without asking.
+  let written;
+  byId("teach").onclick = () => {
+    [picked, awaited] = [{}, news.status.rounds.length];
+    order("teach", { imagenet: byId("start").value === "imagenet" });
+  };
   byId("cancel").onclick = () => order("cancel");
   byId("start").onchange = refresh;
   byId("start").value = news.round.taught?.start === "ImageNet" ? "imagenet" : "model";
@@ -56,11 +61,11 @@ export function setUpTeach({ project, store, news, classes, ground, actions, ord
   }
 
   return () => {
-    const { status: { rounds, scanned, activity }, guidance: { patches }, round } = news;
-    const open = patches.findIndex(({ done }) => !done);
-    if (picked?.round !== round.id && patches.length && activity?.kind !== "teach") picked = { round: round.id, number: picked === undefined || picked ? -1 : open };
-    if (picked && patches[picked.number]?.done && !picked.again) picked.number = open;
-    const number = picked?.round === round.id && patches[picked.number] ? picked.number : -1;
+    const { status: { rounds, scanned }, guidance: { patches }, round } = news;
+    if (picked.round !== round.id) picked = { round: round.id, number: -1 };
+    if (awaited !== undefined && round.id >= awaited && patches.length) [picked.number, awaited] = [0, undefined];
+    if (patches[picked.number]?.done && !picked.again) picked.number = patches.findIndex(({ done }) => !done);
+    const number = patches[picked.number] ? picked.number : -1;
     showNeeds();
     showButton();
     const state = JSON.stringify([rounds, round.id, patches, number, scanned]);
