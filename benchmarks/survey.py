@@ -3,11 +3,13 @@
 import argparse
 import json
 import os
+import shutil
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -46,27 +48,26 @@ Rows = Iterator[tuple[object, ...]]
 
 def tiles(args: argparse.Namespace, scratch: Path) -> Rows:
     yield "Scenes", "Tiles", "Whole", "Sightings", "Objects", "Difference", "Processor time over detection"
-    sets = {
-        "airports": [(rgb, AIRBUS_GSD) for rgb, _ in _airports(args)][: args.scenes // 2],
-        "car parks": [(inputs.car_parks(args.data, args.split, 0.15, 360, 5), 0.15)],
-    }
-    for name, scenes in sets.items():
-        paths = [
-            inputs.write_geotiff(scratch / f"{name} {k}.tif", rgb, inputs.placed(gsd))
-            for k, (rgb, gsd) in enumerate(scenes)
-        ]
-        whole = sum(len(skysift.detect(path, model=args.model)) for path in paths)
-        moved = sum(len(skysift.detect(rgb[5:, 13:], model=args.model, gsd=gsd)) for rgb, gsd in scenes)
+    airports, parks = (
+        [rgb for rgb, _ in _airports(args)],
+        inputs.car_parks(args.data, args.split, 0.15, 360, 6),
+    )
+    sets = {"aircraft": (airports, AIRBUS_GSD, "plane"), "car parks": ([parks], 0.15, None)}
+    for name, (scenes, gsd, classes) in sets.items():
+        settings = Settings(args.model, classes)
+        detect = partial(skysift.detect, model=args.model, classes=classes, gsd=gsd)
+        whole, moved = (sum(len(detect(rgb[y:, x:])) for rgb in scenes) for x, y in ((0, 0), (13, 5)))
         yield name, "none, but moved by 13 and 5 px", whole, moved, moved, f"{moved / whole - 1:+.1%}", ""
-        for layout, settings in LAYOUTS.items():
+        for layout, cuts in LAYOUTS.items():
             sightings = objects = 0
             seconds = np.zeros(2)
-            for k, (rgb, gsd) in enumerate(scenes):
-                inputs.cut_tiles(folder := scratch / f"{name} {k} {layout}", rgb, gsd, *settings)
-                found, merged, spent = _in_two_steps(folder, args)
+            for k, rgb in enumerate(scenes):
+                inputs.cut_tiles(folder := scratch / f"{name} {k} {layout}", rgb, gsd, *cuts)
+                found, merged, spent = _in_two_steps(folder, settings)
                 sightings += sum(len(each.found) for each in found)
                 objects += sum(len(each.objects) for each in merged)
                 seconds += spent
+                shutil.rmtree(folder)
             yield (
                 name,
                 layout,
@@ -165,7 +166,7 @@ def speed(args: argparse.Namespace, scratch: Path) -> Rows:
         timed([*command, scratch / "card" / name]) for name in (photos[0].name, "")
     )
     _, with_merging, without = (
-        _spent(scratch / "card", args, on) for on in (True, True, False)
+        _spent(scratch / "card", Settings(args.model), on) for on in (True, True, False)
     )  # Warmed up.
     rate, merging = (len(photos) - 1) / (whole - one), (with_merging - without) / len(photos)
     yield len(photos), f"{whole:.1f} s", f"{rate:.1f}", f"{megabytes:.0f} MB", f"{merging:.3f} s"
@@ -195,20 +196,20 @@ def _airports(args: argparse.Namespace) -> Iterator[tuple[np.ndarray, np.ndarray
         yield cv2.imread(str(image.image), cv2.IMREAD_COLOR_RGB), image.corners
 
 
-def _scan(folder: Path, args: argparse.Namespace, merging: bool) -> Pipeline:
-    plan = for_command([folder], settings := Settings(args.model))
+def _scan(folder: Path, settings: Settings, merging: bool) -> Pipeline:
+    plan = for_command([folder], settings)
     return Pipeline(plan if merging else plan._replace(stages=[]), settings)
 
 
-def _spent(folder: Path, args: argparse.Namespace, merging: bool) -> float:
+def _spent(folder: Path, settings: Settings, merging: bool) -> float:
     started = time.process_time()
-    list(_scan(folder, args, merging).results())
+    list(_scan(folder, settings, merging).results())
     return time.process_time() - started
 
 
-def _in_two_steps(folder: Path, args: argparse.Namespace) -> tuple[list[Result], list[Result], np.ndarray]:
+def _in_two_steps(folder: Path, settings: Settings) -> tuple[list[Result], list[Result], np.ndarray]:
     """The results before merging and after, and the processor's seconds for each step."""
-    times, scan = [time.process_time()], _scan(folder, args, merging=False)
+    times, scan = [time.process_time()], _scan(folder, settings, merging=False)
     found = list(scan.results())
     times.append(time.process_time())
     merged = list(merge_sightings(found, scan.run))
@@ -223,7 +224,7 @@ def main() -> None:
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default all but the last"
     )
-    parser.add_argument("--scenes", type=int, default=8, help="airports to compare; half as many are tiled")
+    parser.add_argument("--scenes", type=int, default=8, help="airports to tile and to compare")
     parser.add_argument("--photos", type=int, default=2000, help="in the longer flight of growth")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):

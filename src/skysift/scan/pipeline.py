@@ -164,11 +164,17 @@ class Scanner:
         return replace(result, report=report)
 
     def rescan(
-        self, rgb: np.ndarray, like: Detections, min_score: float, at: np.ndarray | None = None
+        self,
+        rgb: np.ndarray,
+        like: Detections,
+        min_score: float,
+        at: np.ndarray | None = None,
+        labels: Sequence[int] | None = None,
     ) -> Detections:
         """The boxes on a small cut of the scene that `like` came from, ungated and at that scene's zooms.
 
-        `at` is the cut's middle in the scene, which matters in an oblique photo.
+        `at` is the cut's middle in the scene, which matters in an oblique photo. `labels`, among `like`'s
+        classes, are the only ones to look for, which saves the zooms of the others.
         """
         if like.report:
             resolution = like.report.resolution
@@ -180,7 +186,11 @@ class Scanner:
         with open_raster(rgb, gsd=gsd) as raster:
             if gsd:
                 raster.pixel_size = gsd * resolution.aspect**0.5, gsd / resolution.aspect**0.5
-            return replace(self, gate="off", min_score=min_score).scan(raster, resolution=resolution)
+            classes = self.classes if labels is None else [like.classes[k] for k in labels]
+            scanner = replace(self, classes=classes, gate="off", min_score=min_score)
+            found = scanner.scan(raster, resolution=resolution)
+        rows = np.array([like.classes.index(name) for name in found.classes], int)
+        return replace(found, labels=rows[found.labels], classes=like.classes)
 
     @cached_property
     def _manifest(self) -> Manifest:

@@ -66,9 +66,9 @@ class Result(NamedTuple):
         return self.found if self.best is None else self.found[self.best]
 
 
-Rescan = Callable[[np.ndarray, Detections, float, np.ndarray], Detections]
-"""Scans RGB pixels ungated: at the zooms of an earlier scan, down to a score, and as if they lay around a
-point of that scan's picture."""
+Rescan = Callable[[np.ndarray, Detections, float, np.ndarray, Sequence[int] | None], Detections]
+"""Scans RGB pixels ungated: at the zooms of an earlier scan, down to a score, as if they lay around a point
+of that scan's picture, and for some of its labels or for all."""
 
 
 class MapLayer(NamedTuple):

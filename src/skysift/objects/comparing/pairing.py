@@ -137,9 +137,10 @@ def _faint_scores(own: Date, other: Date, host: int, rows: np.ndarray, run: Run)
     )
     for window, inside in windows_around(from_corners(plane.pixels(scene, to_corners(sought.boxes)))):
         rgb = pieced(list(other.mosaic.pieces(host, window).values())).rgb
-        found = run.rescan(rgb, other.results[host].found, floor, (window[:2] + window[2:]) / 2)
+        labels = np.unique(sought.labels[inside]).tolist()
+        found = run.rescan(rgb, other.results[host].found, floor, (window[:2] + window[2:]) / 2, labels)
         faint = sightings_of(replace(found, scene=scene, sheared=found.corners + window[:2]), host, plane)
-        for label in np.unique(sought.labels[inside]):
+        for label in labels:
             wanted, seen = inside[sought.labels[inside] == label], faint[faint.labels == label]
             i, j = _same_objects(sought[wanted], seen)
             scores[wanted[i]] = seen.scores[j]

@@ -25,8 +25,13 @@ class Patch(NamedTuple):
 
     def shows(self, corners: np.ndarray) -> float:
         """The share of a convex polygon, in the patch's pixels, that has data."""
-        inside = _filled(corners, self.valid.shape)
-        return float(self.valid[inside > 0].mean()) if inside.any() else 0.0
+        low = np.maximum(np.floor(corners.min(0)).astype(int), 0)
+        high = np.maximum(np.floor(corners.max(0)).astype(int) + 1, 0)
+        valid = self.valid[low[1] : high[1], low[0] : high[0]]
+        if not valid.any():
+            return 0.0
+        inside = valid[_filled(corners - low, valid.shape) > 0]
+        return float(inside.mean()) if len(inside) else 0.0
 
 
 class Patches:

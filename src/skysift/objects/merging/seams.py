@@ -11,26 +11,45 @@ from skysift.detections import Detections
 from skysift.geometry import from_corners, from_headed_corners, to_corners
 from skysift.objects.ground.mosaic import CONTEXT, Mosaic, windows_around
 from skysift.objects.ground.patches import pieced
-from skysift.objects.ground.sightings import EDGE, at_edge, grown
+from skysift.objects.ground.sightings import EDGE, Sightings, at_edge, grown, rows_by
 from skysift.stream.parts import Rescan
 
-_LARGEST = 4096
+_LARGE, _LARGEST = 96, 4096
+"""Pixels: the length from which a part is large, and the most that a window grows to."""
 
 
-def whole_objects(
-    mosaic: Mosaic, host: int, parts: np.ndarray, rescan: Rescan, floor: float
-) -> Iterator[tuple[shapely.Geometry, list[tuple[int, Detections]]]]:
-    """Look around (N, 5) boxes on the plane, which are what the image numbered `host` shows of some objects.
+def across_seams(
+    mosaic: Mosaic, parts: Sightings, rescan: Rescan, floor: float
+) -> Iterator[list[tuple[int, Detections]]]:
+    """Scan windows around `parts`, which are what single images show of some objects.
 
-    For each window, yields the ground that it showed, and the objects there that no image shows whole or that
-    hold a part. Each goes to the image that shows most of it, by number, in that one's pixels.
+    For each window, yields the objects there that hold a part or that no image shows whole. Each goes to the
+    image that shows most of it, by number, in that one's pixels.
     """
+    # A small part may be of any class. A large one shows its own, and its window is costly to scan for all.
+    sought = np.where(parts.boxes[:, 2] > _LARGE * parts.pixel, parts.labels, -1)
+    tree, waiting = shapely.STRtree(parts.shapes()), np.ones(len(parts), bool)
+    for label, group in rows_by(sought):
+        labels = None if label < 0 else [label]
+        for host, rows in rows_by(parts.scene[group]):
+            if not len(rows := group[rows][waiting[group[rows]]]):
+                continue
+            for ground, objects in _windows(mosaic, host, parts.boxes[rows], rescan, floor, labels):
+                inside = tree.query(ground, "contains")
+                waiting[inside[(label < 0) | (sought[inside] == label)]] = False
+                yield objects
+
+
+def _windows(
+    mosaic: Mosaic, host: int, parts: np.ndarray, rescan: Rescan, floor: float, labels: list[int] | None
+) -> Iterator[tuple[shapely.Geometry, list[tuple[int, Detections]]]]:
+    """The ground and the objects of each window around the `host`'s (N, 5) boxes on the plane."""
     plane, found = mosaic.plane, mosaic.results[host].found
     corners = plane.pixels(found.scene, to_corners(parts))
     for window, rows in windows_around(from_corners(corners)):
         while True:  # Until the objects that the parts belong to fit in it.
             origin, size, pieces = window[:2], window[2:] - window[:2], mosaic.pieces(host, window)
-            seen = rescan(pieced(list(pieces.values())).rgb, found, floor, origin + size / 2)
+            seen = rescan(pieced(list(pieces.values())).rgb, found, floor, origin + size / 2, labels)
             holding = _hold(shapely.polygons(seen.corners + origin), shapely.polygons(corners[rows]))
             cut = at_edge(seen.corners, size[0], size[1])
             if not (cut & holding).any() or 2 * size.max() > _LARGEST:

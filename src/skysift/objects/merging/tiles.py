@@ -14,7 +14,7 @@ from skysift.objects.ground.mosaic import Mosaic
 from skysift.objects.ground.patches import Patches
 from skysift.objects.ground.plane import Plane
 from skysift.objects.ground.sightings import EDGE, Sightings, grown, rows_by, sightings_of
-from skysift.objects.merging.seams import whole_objects
+from skysift.objects.merging.seams import across_seams
 from skysift.objects.merging.voting import COARSER, Merged, counted, highest_scores, views_of
 from skysift.stream.parts import Rescan, Result
 
@@ -43,23 +43,16 @@ def merge_tiles(
     pixels = np.array([plane.pixel_size(each.found.scene) for each in results])
     missed = whole & ~views.found & (pixels[views.scene] < COARSER * table.pixel[views.best])
     misses = np.bincount(views.best[missed], minlength=len(table))
-    split = table.cut & (np.bincount(views.best[shares > 0], minlength=len(table)) > 1)
+    split = table.cut & (misses == 0) & (np.bincount(views.best[shares > 0], minlength=len(table)) > 1)
     if rescan is not None and split.any():
-        mosaic, tables, waiting = Mosaic(results, outlines, plane, patches), [table], split.copy()
-        parts = np.flatnonzero(split)
-        tree = shapely.STRtree(table[parts].shapes())
-        for host, rows in rows_by(table.scene, split):
-            if not len(rows := rows[waiting[rows]]):
-                continue
-            for ground, objects in whole_objects(mosaic, host, table.boxes[rows], rescan, floor):
-                waiting[parts[tree.query(ground, "contains")]] = False
-                source = len(results) + len(tables)
-                for home, seen in objects:
-                    more, had = sightings_of(seen, home, plane), results[home].found
-                    tables.append(
-                        replace(more, row=more.row + len(had), source=0 * more.row + source, cut=more.row < 0)
-                    )
-                    results[home] = results[home]._replace(found=_extended(had, seen))
+        tables = [table]
+        for objects in across_seams(Mosaic(results, outlines, plane, patches), table[split], rescan, floor):
+            source = len(results) + len(tables)
+            for home, seen in objects:
+                more, had = sightings_of(seen, home, plane), results[home].found
+                sources, cut = np.full(len(more), source), np.zeros(len(more), bool)
+                tables.append(replace(more, row=more.row + len(had), source=sources, cut=cut))
+                results[home] = results[home]._replace(found=_extended(had, seen))
         table = Sightings.join(tables)
         best = link(table)
         misses = np.pad(misses + split, (0, len(table) - len(split)))
