@@ -1,4 +1,4 @@
-"""Tracking: drone clips with known tracks, against stock trackers, and real traffic at two frames a second."""
+"""Tracking: clips with known tracks, against stock trackers, and real traffic at two frames a second."""
 
 import csv
 import subprocess
@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -172,7 +173,7 @@ def linked_labels(path: Path) -> Table:
 
     def links(order: Sequence[int]) -> set[tuple[int, int]]:
         found, steps = set(), np.zeros((len(boxes), 2))
-        for a, b in zip(order, order[1:], strict=False):
+        for a, b in pairwise(order):
             old, new = np.flatnonzero(frames == a), np.flatnonzero(frames == b)
             gaps = np.linalg.norm((boxes[old, :2] + steps[old])[:, None] - boxes[new, :2], axis=-1)
             gaps += abs(boxes[old, None, 2:4] - boxes[new, 2:4]).sum(-1)

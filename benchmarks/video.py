@@ -114,8 +114,8 @@ def cost(clip: Path, model: str) -> None:
         count = sum(1 for _ in skysift.detect_video(clip, model=loaded, every=1, track=track))
         seconds[track] = time.process_time() - started
     print(
-        f"\nOn {clip.name}, tracking adds {(seconds[True] - seconds[False]) / count * 1e3:.1f} ms of processor "
-        f"time a frame, or {seconds[True] / seconds[False] - 1:.0%}"
+        f"\nOn {clip.name}, tracking adds {(seconds[True] - seconds[False]) / count * 1e3:.1f} ms of "
+        f"processor time a frame, or {seconds[True] / seconds[False] - 1:.0%}"
     )
 
 

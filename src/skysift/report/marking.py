@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 
 from skysift.detections import Detections
-from skysift.geometry import hulls
 from skysift.outputs.features import colour
 from skysift.report.drawing import INK, SHADOW, Colour, Pen, class_counts, outline, pen_for
 from skysift.stream.parts import Overlay
@@ -47,12 +46,9 @@ def _mark_tracks(rgb: np.ndarray, found: Detections, overlay: Overlay, pen: Pen,
         if np.hypot(*(trail[-1] - trail[0])) > box[2:4].max() / 2:  # An object at rest has none.
             _path(rgb, trail, ink, pen.line)
     outline(rgb, found, pen)
-    bold = Pen(small.line + 2, small.text)
-    corners = hulls(found.boxes)[:, :2].astype(int).tolist()
-    for number, (x, y), ink in zip(found.columns["id"].tolist(), corners, inks, strict=True):
-        place = max(x, 0), max(y - 2, small.text)
-        bold.write(rgb, str(number), *place, SHADOW)
-        small.write(rgb, str(number), *place, ink)
+    tops = found.corners[np.arange(len(found)), found.corners[..., 1].argmin(1)].astype(int).tolist()
+    for number, (x, y), ink in zip(map(str, found.columns["id"].tolist()), tops, inks, strict=True):
+        small.tag(rgb, number, max(x - small.measure(number) // 2, 0), max(y - small.text * 3 // 2, 0), ink)
 
 
 def _path(rgb: np.ndarray, points: np.ndarray, ink: Colour, width: int) -> None:

@@ -170,7 +170,7 @@ class Visits:
     def captions(self) -> Iterator[str]:
         for name in list(self.counts)[:MOST_AREAS]:
             total = sum(self.counts[name].values(), Counter[str]())
-            yield f"{name}: {plural(total['objects'], 'object')}, {total['entries']:,} in"
+            yield f"{name}: {plural(total['objects'], 'object')}, {total['entries']:,} entered"
 
     def facts(self) -> dict[str, dict[str, dict[str, Any]]]:
         """The most numerous class comes first."""
@@ -191,7 +191,7 @@ class Visits:
         for name, classes in visited[:MOST_AREAS]:
             for label, own in classes.items():
                 stay = own["seconds"] / max(own["objects"], 1)
-                yield f"Into {name}: {own['entries']:,} {label}; time inside {stay:.1f} s on average"
+                yield f"Visits to {name} by {label}: {own['entries']:,} entered, mean stay {stay:.1f} s"
 
     def _holding(self, points: np.ndarray) -> np.ndarray:
         placed = np.flatnonzero(np.isfinite(points[:, 0]))
