@@ -50,6 +50,7 @@ nav:
       - outputs.md
       - report.md
       - review.md
+      - teaching.md
       - datasets.md
       - training.md
       - models.md
