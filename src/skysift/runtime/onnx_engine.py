@@ -51,18 +51,12 @@ class OnnxEngine:
         return objectness, maps
 
     def head(self, maps: list[Any], min_score: float) -> list[np.ndarray]:
-        return self._graphs["head"].run(None, self.head_inputs(maps, min_score))
-
-    def head_inputs(self, maps: list[Any], min_score: float) -> dict[str, np.ndarray]:
-        names = (node.name for node in self._graphs["head"].get_inputs())
-        return dict(zip(names, [np.array(min_score, np.float32), *maps], strict=True))
+        head, inputs = self._graphs["head"], [np.array(min_score, np.float32), *maps]
+        return head.run(None, dict(zip((node.name for node in head.get_inputs()), inputs, strict=True)))
 
 
 class MixedEngine(OnnxEngine):
-    """With the scout and the trunk's first layers in 8-bit integers.
-
-    Those layers see only a few pixels around, so their rounding is the same in any window.
-    """
+    """With the scout in 8-bit integers, and the trunk's first layers in a model that 0.3.0 made."""
 
     arithmetic = "mixed"
     files: ClassVar = {"scout": f"scout{INT8}", "trunk": f"trunk-mixed{INT8}"}
@@ -76,14 +70,21 @@ class Int8Engine(OnnxEngine):
 
 
 def cpu_engine(folder: Path, device: str = "cpu", parts: Sequence[str] = PARTS) -> OnnxEngine:
-    """Unless `device` asks for one precision, the mixed engine where the model and the processor allow."""
+    """Unless `device` asks for one precision, as much in 8 bits as the model and the processor allow.
+
+    A model with a mixed trunk keeps to that by default, since its journals hold that arithmetic.
+    """
+    complete = (folder / Int8Engine.files["head"]).exists()
     if device == "cpu-int8":
-        if not (folder / Int8Engine.files["head"]).exists():
+        if not complete:
             raise SkysiftError("this model's detector has no 8-bit graphs; use --device cpu")
         if not runs_int8(folder):
             raise SkysiftError("this processor has no 8-bit dot products (VNNI); use --device cpu")
         return Int8Engine(folder, parts)
-    return (MixedEngine if device != "cpu-float" and runs_int8(folder) else OnnxEngine)(folder, parts)
+    if device == "cpu-float" or not runs_int8(folder):
+        return OnnxEngine(folder, parts)
+    mixed = not complete or (folder / MixedEngine.files["trunk"]).exists()
+    return (MixedEngine if mixed else Int8Engine)(folder, parts)
 
 
 def runs_int8(folder: Path) -> bool:
@@ -111,13 +112,15 @@ def _share_one_arena() -> None:
         onnxruntime.create_and_register_allocator(memory, None)
 
 
-def open_session(graph: Path | bytes) -> Any:
+def open_session(graph: Path | bytes, keep: Path | None = None) -> Any:
+    """`keep` gets the graph as ONNX Runtime has optimised it."""
     _share_one_arena()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # It keeps a plan per input shape, and regions come in hundreds.
     options.add_session_config_entry("session.use_env_allocators", "1")
     options.log_severity_level = 4
+    options.optimized_model_filepath = str(keep or "")
     try:
         content = graph.read_bytes() if isinstance(graph, Path) else graph
         return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

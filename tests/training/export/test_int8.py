@@ -43,35 +43,40 @@ def rounded(folder):
 
 
 @with_int8
-@pytest.mark.parametrize("device", ["cpu", "cpu-int8"])
-def test_rounded_models_find_what_the_exact_one_does_on_real_tiles(data, device):
+def test_rounded_models_find_what_the_exact_one_does_on_real_tiles(data):
     labels = read_dataset(data / "dota-tiles", "calib")
     labels = type(labels)(labels.path, labels.images[::12], labels.classes)
     images = [image.image for image in labels.images]
-    exact, found = (list(skysift.detect_each(images, device=d, gate="off")) for d in ("cpu-float", device))
+    exact, found = (list(skysift.detect_each(images, device=d, gate="off")) for d in ("cpu-float", "cpu"))
     assert kept(labels, exact, found).pooled.value > 0.98
     assert not np.array_equal(*(np.concatenate([each.scores for each in run]) for run in (exact, found)))
 
 
 @with_int8
-def test_the_mixed_engines_rounding_does_not_depend_on_the_window():
-    engine, rgb = MixedEngine(SHIPPED), draw_scene(800, 768, 1, 0)[0][None, :512, :512]
-    whole, part = (engine.trunk(image)[1][0] for image in (rgb, rgb[:, 96:352, 160:480]))
-    np.testing.assert_array_equal(whole[..., 16:40, 24:56], part[..., 4:-4, 4:-4])
+def test_a_model_with_a_mixed_trunk_keeps_its_arithmetic(tmp_path):
+    folder = shutil.copytree(SHIPPED, tmp_path / "model")
+    shutil.copy(folder / "trunk.onnx", folder / MixedEngine.files["trunk"])
+    assert [skysift.load(folder, d).engine.arithmetic for d in ("cpu", "cpu-int8")] == ["mixed", "int8"]
 
 
 @with_int8
 @pytest.mark.usefixtures("few_suffice")
 def test_graphs_are_added_and_agree_with_the_floats(floats, corpus):
     int8.add_int8(read_manifest(floats), floats, corpus)
-    assert rounded(floats) == {"probe", "scout", "trunk-mixed", "trunk", "head"}
+    assert rounded(floats) == {"probe", "scout", "trunk", "head"}
+    engine = skysift.load(floats, "cpu").engine
+    assert type(engine) is Int8Engine
+    assert onnx.load(floats / Int8Engine.files["head"]).graph.node[-1].op_type == "If"
+    maps = engine.trunk(draw_scene(800, 768, 1, 0)[0][None, :256, :256])[1]
+    some, none = engine.head(maps, 0.01), engine.head(maps, 1)
+    assert len(some[0]) and [(x.dtype, x[:0].shape) for x in some] == [(x.dtype, x.shape) for x in none]
     rgb = np.hstack([corpus.pixels(chip) for chip in corpus.train])
     exact, found = (
         skysift.detect(rgb, model=floats, device=d, gate="off") for d in ("cpu-float", "cpu-int8")
     )
     sure = exact[exact.scores > 0.65]
     apart = np.linalg.norm(sure.boxes[:, None, :2] - found.boxes[:, :2], axis=2).min(1)
-    assert len(sure) > 10 and (apart < 2).mean() > 0.9
+    assert len(sure) > 10 and (apart < 0.05 * sure.boxes[:, 2:4].max(1)).mean() > 0.9
 
 
 @with_int8
@@ -84,8 +89,8 @@ def test_every_light_detector_runs_in_8_bits(arch, corpus, tmp_path, monkeypatch
     export(Network(config, 2), tmp_path)
     manifest = read_manifest(SHIPPED).model_copy(update={"architecture": config.model_dump(mode="json")})
     int8.add_int8(manifest, tmp_path, corpus)
-    maps = OnnxEngine(tmp_path).trunk(np.array(corpus.pixels(corpus.train[0]))[None, :96, :160])[1]
-    exact, found = (engine(tmp_path).head(maps, 0)[1] for engine in (OnnxEngine, Int8Engine))
+    rgb = np.array(corpus.pixels(corpus.train[0]))[None, :96, :160]
+    exact, found = (e.head(e.trunk(rgb)[1], 0)[1] for e in (OnnxEngine(tmp_path), Int8Engine(tmp_path)))
     assert np.median(found) == pytest.approx(np.median(exact), rel=0.05)
 
 

@@ -1,9 +1,8 @@
 """Adding 8-bit graphs to a model folder, with ranges measured on real chips."""
 
-from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,17 +10,12 @@ from skysift.imagery import Pixels
 from skysift.nn.grids import SCOUT_CELL, SCOUT_SHRINK, STRIDE
 from skysift.runtime.bundle import Manifest
 from skysift.runtime.model import padded
-from skysift.runtime.onnx_engine import (
-    INT8,
-    PROBE,
-    Int8Engine,
-    MixedEngine,
-    OnnxEngine,
-    open_session,
-    runs_int8,
-)
+from skysift.runtime.onnx_engine import INT8, PROBE, Int8Engine, open_session, runs_int8
 from skysift.scan.scouting import reduced
 from skysift.training.data.corpus import Corpus
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 FEWEST, MOST = 64, 160
 """Chips with objects to measure on. With fewer, a new scene would often exceed the ranges."""
@@ -39,43 +33,53 @@ def add_int8(manifest: Manifest, folder: Path, corpus: Corpus) -> None:
         return
     import onnx
 
-    from skysift.training.export.quantising import Feed, probe, quantised
-
-    def write(part: str, name: str, feeds: Iterable[Feed], until: str | None = None) -> None:
-        onnx.save(quantised(onnx.load(folder / f"{part}.onnx"), feeds, until), folder / name)
-
-    def write_checked(part: str, name: str, images: list[np.ndarray], until: str | None = None) -> None:
-        feeds = [{"images": image[None]} for image in images]
-        write(part, name, feeds[CHECKED:], until)
-        if not _error(folder / f"{part}.onnx", folder / name, feeds[:CHECKED]) <= MOST_ERROR:
-            (folder / name).unlink()
+    from skysift.training.export.quantising import probe
 
     onnx.save(probe(), folder / PROBE)
     usable, light = runs_int8(folder), not manifest.foreign and architecture["layers"]["light"]
     if usable and manifest.thresholds.scout and _suits(architecture["scout"]):
-        shrunk = [padded(reduced(Pixels(rgb)).rgb, SCOUT_CELL // SCOUT_SHRINK) for rgb in windows]
-        write_checked("scout", MixedEngine.files["scout"], shrunk)
+        _add_scout(folder, [padded(reduced(Pixels(rgb)).rgb, SCOUT_CELL // SCOUT_SHRINK) for rgb in windows])
     if usable and light and _suits(architecture):
-        images = [padded(rgb, STRIDE) for rgb in windows]
-        write_checked("trunk", MixedEngine.files["trunk"], images, "map0")
-        write_checked("trunk", Int8Engine.files["trunk"], images)
-    if (folder / Int8Engine.files["trunk"]).exists():
-        engine = OnnxEngine(folder, ["trunk", "head"])
-        maps = (engine.trunk(padded(rgb, STRIDE)[None])[1] for rgb in windows)
-        write("head", Int8Engine.files["head"], (engine.head_inputs(each, 1) for each in maps))
+        _add_detector(folder, [padded(rgb, STRIDE) for rgb in windows])
     if len(list(folder.glob(f"*{INT8}"))) == 1:  # No graph was kept.
         (folder / PROBE).unlink()
+
+
+def _add_scout(folder: Path, images: list[np.ndarray]) -> None:
+    import onnx
+
+    from skysift.training.export.quantising import quantised
+    from skysift.training.export.surgery import optimised
+
+    exact, feeds = onnx.load(folder / "scout.onnx"), [{"images": image[None]} for image in images]
+    rounded = optimised(quantised(exact, feeds[CHECKED:]))
+    if _error(exact, rounded, feeds[:CHECKED]) <= MOST_ERROR:
+        onnx.save(rounded, folder / Int8Engine.files["scout"])
+
+
+def _add_detector(folder: Path, images: list[np.ndarray]) -> None:
+    import onnx
+
+    from skysift.training.export.quantising import quantised_detector
+    from skysift.training.export.surgery import ending_early, optimised
+
+    exact, feeds = onnx.load(folder / "trunk.onnx"), [{"images": image[None]} for image in images]
+    graphs = quantised_detector(exact, onnx.load(folder / "head.onnx"), feeds[CHECKED:])
+    if _error(exact, graphs.trunk_giving_floats, feeds[:CHECKED]) <= MOST_ERROR:
+        onnx.save(optimised(graphs.trunk), folder / Int8Engine.files["trunk"])
+        maps = open_session(folder / Int8Engine.files["trunk"]).run(None, feeds[0])[1:]
+        onnx.save(ending_early(optimised(graphs.head), maps), folder / Int8Engine.files["head"])
 
 
 def _suits(network: dict[str, Any]) -> bool:
     return network["backbone"]["name"].startswith(FAMILY)
 
 
-def _error(exact: Path, rounded: Path, feeds: list[dict[str, np.ndarray]]) -> float:
+def _error(exact: "ModelProto", rounded: "ModelProto", feeds: list[dict[str, np.ndarray]]) -> float:
     """Of the worst output."""
 
-    def outputs(graph: Path) -> list[np.ndarray]:
-        session = open_session(graph)
+    def outputs(graph: "ModelProto") -> list[np.ndarray]:
+        session = open_session(graph.SerializeToString())
         runs = (session.run(None, feed) for feed in feeds)
         return [np.concatenate(parts, None) for parts in zip(*runs, strict=True)]
 
