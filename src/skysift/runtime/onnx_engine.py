@@ -79,7 +79,7 @@ def cpu_engine(folder: Path, device: str = "cpu", parts: Sequence[str] = PARTS) 
         if not complete:
             raise SkysiftError("this model's detector has no 8-bit graphs; use --device cpu")
         if not runs_int8(folder):
-            raise SkysiftError("this processor has no 8-bit dot products (VNNI); use --device cpu")
+            raise SkysiftError("this model's 8-bit graphs need a processor with VNNI; use --device cpu")
         return Int8Engine(folder, parts)
     if device == "cpu-float" or not runs_int8(folder):
         return OnnxEngine(folder, parts)
@@ -88,9 +88,10 @@ def cpu_engine(folder: Path, device: str = "cpu", parts: Sequence[str] = PARTS) 
 
 
 def runs_int8(folder: Path) -> bool:
-    """Whether the model has 8-bit graphs, and this processor the dot products for them.
+    """Whether the model has 8-bit graphs, and this processor runs them rightly.
 
-    On x86 without VNNI, ONNX Runtime adds pairs of products in 16 bits, which is wrong and no faster.
+    On x86 without VNNI, ONNX Runtime adds pairs of products in 16 bits. The weights are rounded so that those
+    sums fit, except in a model that 0.3.0 made.
     """
     if not (folder / PROBE).exists():
         return False

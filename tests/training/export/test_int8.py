@@ -12,14 +12,14 @@ from skysift.nn.network import Network
 from skysift.runtime import onnx_engine
 from skysift.runtime.bundle import find_model, read_manifest
 from skysift.runtime.onnx_engine import INT8, PROBE, Int8Engine, MixedEngine, OnnxEngine, runs_int8
-from skysift.training.config import ARCHS, build_config
+from skysift.training.config import build_config
 from skysift.training.data.corpus import load_corpus
 from skysift.training.export import int8
 from skysift.training.export.graphs import export
-from skysift.training.export.quantising import probe
+from skysift.training.export.quantising import Coded, _rounded, probe
 
 SHIPPED = find_model("dota-light")
-with_int8 = pytest.mark.skipif(not runs_int8(SHIPPED), reason="needs a processor with 8-bit dot products")
+with_int8 = pytest.mark.skipif(not runs_int8(SHIPPED), reason="the shipped graphs need VNNI")
 
 
 @pytest.fixture
@@ -59,7 +59,6 @@ def test_a_model_with_a_mixed_trunk_keeps_its_arithmetic(tmp_path):
     assert [skysift.load(folder, d).engine.arithmetic for d in ("cpu", "cpu-int8")] == ["mixed", "int8"]
 
 
-@with_int8
 @pytest.mark.usefixtures("few_suffice")
 def test_graphs_are_added_and_agree_with_the_floats(floats, corpus):
     int8.add_int8(read_manifest(floats), floats, corpus)
@@ -79,10 +78,9 @@ def test_graphs_are_added_and_agree_with_the_floats(floats, corpus):
     assert len(sure) > 10 and (apart < 0.05 * sure.boxes[:, 2:4].max(1)).mean() > 0.9
 
 
-@with_int8
 @pytest.mark.usefixtures("few_suffice")
-@pytest.mark.parametrize("arch", [arch for arch in ARCHS if arch != "ts4net"])
-def test_every_light_detector_runs_in_8_bits(arch, corpus, tmp_path, monkeypatch):
+@pytest.mark.parametrize("arch", ["s2anet", "faster-rcnn"])
+def test_other_kinds_of_light_detector_run_in_8_bits(arch, corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(int8, "SIDE", 128)
     monkeypatch.setattr(int8, "MOST_ERROR", np.inf)  # Its weights are random.
     config = build_config(None, {"network": {"arch": arch}}).network
@@ -92,6 +90,12 @@ def test_every_light_detector_runs_in_8_bits(arch, corpus, tmp_path, monkeypatch
     rgb = np.array(corpus.pixels(corpus.train[0]))[None, :96, :160]
     exact, found = (e.head(e.trunk(rgb)[1], 0)[1] for e in (OnnxEngine(tmp_path), Int8Engine(tmp_path)))
     assert np.median(found) == pytest.approx(np.median(exact), rel=0.05)
+
+
+def test_no_pair_of_weights_can_overflow_16_bits():
+    weight, ones = np.random.default_rng(0).normal(1, 1, (500, 12, 3, 3)), np.ones(12)
+    codes = _rounded(Coded("", ones, 0, ones, 0 * ones), weight, np.zeros(500))[0].astype(int)
+    assert 120 < abs(codes[:, ::2] + codes[:, 1::2]).max() <= (2**15 - 1) // 255
 
 
 def test_too_few_images_give_no_graphs(floats, corpus):
@@ -110,9 +114,8 @@ def test_graphs_that_are_far_off_are_not_kept(floats, corpus, monkeypatch):
 
 def test_a_processor_whose_sums_overflow_keeps_to_floats(tmp_path):
     folder, halved = shutil.copytree(SHIPPED, tmp_path / "model"), probe()
-    assert onnx.load(folder / PROBE).graph == halved.graph
     [weights] = (tensor for tensor in halved.graph.initializer if tensor.name == "w")
-    weights.raw_data = bytes([64]) * len(weights.raw_data)  # What a sum that saturates amounts to.
+    weights.raw_data = bytes([32]) * len(weights.raw_data)  # What a sum that saturates amounts to.
     onnx.save(halved, folder / PROBE)
     assert type(onnx_engine.cpu_engine(folder)) is OnnxEngine
     with pytest.raises(skysift.SkysiftError, match="VNNI"):

@@ -23,6 +23,9 @@ HEADROOM = 1.1
 rounding does."""
 WEAKEST = 0.15
 """No channel's range is under this share of its map's widest: it may be livelier on other imagery."""
+PAIR = 127
+"""The most that two neighbouring weights add up to, before rounding adds 1. Without VNNI an x86 processor
+sums such a pair's products in 16 bits, which hold 128 * 255."""
 GREY = 116
 """The pixel value that stands for zero, and so pads the image."""
 RUN = 4
@@ -70,9 +73,10 @@ def quantised_detector(trunk: onnx.ModelProto, head: onnx.ModelProto, feeds: Seq
 
 
 def probe() -> onnx.ModelProto:
-    """Each channel becomes the mean of all 32, through the largest weights that there are."""
-    weights = {"one": np.float32(1), "zero": np.uint8(0), "w": np.full((32, 32, 1, 1), 127, np.int8)}
-    weights |= {"step": np.float32(1 / 32 / 127), "centre": np.int8(0)}
+    """Each channel becomes the mean of all 32, through the largest pairs of weights that there are."""
+    half = (PAIR + 1) // 2
+    weights = {"one": np.float32(1), "zero": np.uint8(0), "w": np.full((32, 32, 1, 1), half, np.int8)}
+    weights |= {"step": np.float32(1 / 32 / half), "centre": np.int8(0)}
     node = helper.make_node("QLinearConv", ["x", "one", "zero", "w", "step", "centre", "one", "zero"], ["y"])
     x, y = ([helper.make_tensor_value_info(name, onnx.TensorProto.UINT8, (1, 32, 1, 1))] for name in "xy")
     made = [numpy_helper.from_array(np.asarray(value), name) for name, value in weights.items()]
@@ -296,6 +300,16 @@ def _is_pointwise(node: NodeProto) -> bool:
     )
 
 
+def _spans(weight: np.ndarray) -> np.ndarray:
+    """Per output, the most that a weight amounts to, alone or in a pair with its neighbour."""
+    rows = weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)
+    alone = abs(rows).max(1)
+    if weight.shape[1] == 1:  # Depthwise kernels multiply in 16 bits and add in 32.
+        return np.asarray(alone)
+    pairs = np.add.reduceat(rows, np.arange(0, rows.shape[1], 2), 1)
+    return np.asarray(np.maximum(alone, abs(pairs).max(1)))
+
+
 def _rounded(source: Coded, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, ...]:
     """Int8 weights for the source's codes, each output's step, and a bias that undoes their mean error."""
 
@@ -306,7 +320,7 @@ def _rounded(source: Coded, weight: np.ndarray, bias: np.ndarray) -> tuple[np.nd
     bias = bias + (weight * by_weight(source.middles)).sum((1, 2, 3))
     weight = weight * by_weight(source.steps)
     # A step is never so small that the bias overflows 32 bits.
-    steps = np.maximum(abs(weight).max((1, 2, 3)) / 127, abs(bias) / 2**30 + 1e-20).astype(np.float32)
+    steps = np.maximum(_spans(weight) / PAIR, abs(bias) / 2**30 + 1e-20).astype(np.float32)
     codes = np.round(weight / steps[:, None, None, None])
     errors = (weight - codes * steps[:, None, None, None]) * by_weight(
         (source.means - source.middles) / source.steps
