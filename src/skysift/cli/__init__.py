@@ -26,6 +26,9 @@ from skysift.cli import (
 from skysift.errors import SkysiftError
 from skysift.version import VERSION
 
+YOUNG_OBJECTS = 50_000
+"""Between collections. At Python's usual 700, importing the libraries walks all their objects many times."""
+
 app = typer.Typer(
     help="Find oriented objects in huge aerial and satellite images, by not looking where nothing is.",
     add_completion=False,
@@ -64,6 +67,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the console's encoding.
     signal.signal(signal.SIGTERM, _terminate)
+    gc.set_threshold(YOUNG_OBJECTS)
     try:
         status = app(sys.argv[1:] or ["--help"], prog_name="skysift", standalone_mode=False)
     except SkysiftError as error:

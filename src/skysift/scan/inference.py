@@ -100,8 +100,9 @@ class ScanView:
 
     def _sought(self, found: Candidates) -> Candidates:
         """The boxes of the classes sought. The others demote their rivals now, as they cannot later."""
-        if len(self.labels) < len(self.model.classes):
-            found = self.model.settled(found, self.min_score)
+        if not len(found) or len(self.labels) == len(self.model.classes):
+            return found
+        found = self.model.settled(found, self.min_score)
         return found[np.isin(found.labels, self.labels)]
 
     def _heat(self, window: Window, part: Window, objectness: np.ndarray | None) -> np.ndarray | None:
