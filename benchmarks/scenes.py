@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 import rasterio
 
@@ -18,6 +19,13 @@ from skysift.imagery import open_raster
 PIECE, GROUND = 512, 400
 """The sides of the images in dota-tiles and in background."""
 
+SIZES = {"sparse": (29200, 27620), "cars": (16384, 16384)}
+SOUGHT = {"needle": "plane", "cars": "small-vehicle"}
+GSDS = {"sparse": 0.15, "dense": 0.15}
+"""Mosaics state a resolution at which the shipped model sees them at their own size, as a peer does."""
+GSD = 0.3
+"""That of the others. The pieces of cars are really brought to it."""
+
 Placement = tuple[LabelledImage, int, int]
 
 
@@ -27,21 +35,31 @@ class Benchmark:
     folder: Path
     classes: str | None = None
     match: str = "iou"
+    zoom: bool = True
+    """False for images that state no resolution, which an estimate would have resampled."""
+
+    @property
+    def images(self) -> Path:
+        return self.folder / "images"
+
+    @property
+    def options(self) -> list[str]:
+        """For `skysift detect`."""
+        return [*(["--classes", self.classes] if self.classes else []), *([] if self.zoom else ["--no-zoom"])]
 
 
 def build(name: str, data: Path, split: str, folder: Path, seed: int) -> Benchmark:
     """The named scene, made under `folder` unless it is there already."""
     if name == "airports":
-        return Benchmark(
-            name, data / "airbus-aircraft" / ("val" if split == "val" else "train"), "plane", "centre"
-        )
-    target, only = folder / f"{name}-{split}-{seed}", "plane" if name == "needle" else None
+        scenes = data / "airbus-aircraft" / ("val" if split == "val" else "train")
+        return Benchmark(name, scenes, "plane", "centre", zoom=False)
+    target, only = folder / f"{name}-{split}-{seed}", SOUGHT.get(name)
     if not (target / "labelTxt").is_dir():
         rng = np.random.default_rng(seed)
-        width, height = (29200, 27620) if name == "sparse" else (8192, 8192)
+        width, height = SIZES.get(name, (8192, 8192))
         pieces = list(read_dataset(data / "dota-tiles", split).images)
         placed = LAYOUTS[name](pieces, width, height, rng)
-        ground = read_dataset(data / "background", split).images if name in ("sparse", "empty") else ()
+        ground = read_dataset(data / "background", split).images if name not in ("needle", "dense") else ()
         with staging(target) as scratch:
             _write(scratch, name, width, height, placed, [*_countryside(ground, width, height, rng), *placed])
         print(f"Built {name}: {occupied_share(placed, width, height, only):.1%} of tiles are occupied")
@@ -97,6 +115,17 @@ def _sparse(
     return placed
 
 
+def _cars(pieces: list[LabelledImage], width: int, height: int, rng: np.random.Generator) -> list[Placement]:
+    """As sparse, of the pieces that hold cars and are finer than `GSD`, each reduced to it."""
+    fine = [piece for piece in pieces if piece.gsd and piece.gsd <= GSD and SOUGHT["cars"] in piece.names]
+    return _sparse([replace(p, corners=p.corners * _side(p) / PIECE) for p in fine], width, height, rng)
+
+
+def _side(piece: LabelledImage) -> int:
+    """At `GSD`."""
+    return round(PIECE * piece.gsd / GSD)
+
+
 def _dense(pieces: list[LabelledImage], width: int, height: int, rng: np.random.Generator) -> list[Placement]:
     supply = _shuffled(pieces, rng)
     return [(next(supply), x, y) for y in range(0, height, PIECE) for x in range(0, width, PIECE)]
@@ -118,6 +147,7 @@ def _needle(
 
 LAYOUTS: dict[str, Callable[..., list[Placement]]] = {
     "sparse": _sparse,
+    "cars": _cars,
     "needle": _needle,
     "dense": _dense,
     "empty": lambda *_: [],
@@ -139,9 +169,10 @@ def _countryside(
 
 
 @cache
-def _pixels(path: Path) -> np.ndarray:
+def _pixels(path: Path, side: int | None) -> np.ndarray:
     with open_raster(path) as raster:
-        return raster.read(0, 0, raster.width, raster.height).rgb
+        rgb = raster.read(0, 0, raster.width, raster.height).rgb
+    return cv2.resize(rgb, (side, side), interpolation=cv2.INTER_AREA) if side else rgb
 
 
 def _write(
@@ -150,7 +181,9 @@ def _write(
     """A tiled JPEG GeoTIFF without overviews, painted strip by strip, and its labels."""
     (folder / "images").mkdir()
     (folder / "labelTxt").mkdir()
-    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(0.3, 0, 500_000, 0, -0.3, 5_000_000)}
+    gsd = GSDS.get(name, GSD)
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(gsd, 0, 500_000, 0, -gsd, 5_000_000)}
+    sides = {image.image: _side(image) for image, _, _ in labelled} if name == "cars" else {}
     layout = {"tiled": True, "compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 90}
     with rasterio.open(
         folder / "images" / f"{name}.tif", "w", "GTiff", width, height, 3, dtype="uint8", **place, **layout
@@ -159,7 +192,8 @@ def _write(
             strip = np.zeros((min(1024, height - top), width, 3), np.uint8)
             for image, x, y in layers:
                 if top - PIECE < y < top + len(strip):
-                    part = _pixels(image.image)[max(top - y, 0) : top + len(strip) - y, : width - x]
+                    part = _pixels(image.image, sides.get(image.image))
+                    part = part[max(top - y, 0) : top + len(strip) - y, : width - x]
                     strip[max(y - top, 0) :, x:][: part.shape[0], : part.shape[1]] = part
             file.write(strip.transpose(2, 0, 1), window=((top, top + len(strip)), (0, width)))
     rows = [row for placement in labelled for row in _rows(*placement)]
