@@ -18,15 +18,22 @@ _KINDS = (
 )
 
 
-def likely_class(name: str, classes: Sequence[str]) -> str | None:
-    """The one of `classes` that `name` most likely stands for: a synonym, or else a near spelling."""
+def same_class(name: str, classes: Sequence[str]) -> str | None:
+    """The one of `classes` that `name` is a spelling or a synonym of."""
     known = {_letters(other): other for other in classes}
     word = _letters(name)
     words = [word, word.removesuffix("s"), word.removesuffix("es")]
     for kind in _KINDS:
         if not set(synonyms := list(map(_letters, kind.split()))).isdisjoint(words):
             words += synonyms
-    return next((known[w] for w in (*words, *get_close_matches(word, list(known), 1)) if w in known), None)
+    return next((known[w] for w in words if w in known), None)
+
+
+def likely_class(name: str, classes: Sequence[str]) -> str | None:
+    """The one of `classes` that `name` most likely stands for: a synonym, or else a near spelling."""
+    known = {_letters(other): other for other in classes}
+    near = (known[word] for word in get_close_matches(_letters(name), list(known), 1))
+    return same_class(name, classes) or next(near, None)
 
 
 def class_hint(name: str, classes: Sequence[str]) -> str:

@@ -56,6 +56,12 @@ def export_scout(scout: Scout, folder: Path) -> None:
     _write(_Part(scout, run), images, ["scores", "features"], folder / "scout.onnx")
 
 
+def export_features(network: nn.Module, path: Path) -> None:
+    """For a network that gives a scout's features, and no scores."""
+    network = _plain(network)
+    _write(_Part(network, network), {"images": torch.zeros(PROBE, dtype=torch.uint8)}, ["features"], path)
+
+
 def _plain(module: Module) -> Module:
     return copy.deepcopy(module).to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
