@@ -42,7 +42,7 @@ def assert_finds(found, cells, angle):
 def test_every_form_of_export_finds_each_object_once(tmp_path, task, form):
     cells = scattered(40, 56, 44)
     found = skysift.detect(speckled(896, 704, cells), model=write_yolo(tmp_path / "m.onnx", task, **form))
-    assert found.classes == ("red", "green") and "no scout" in found.report.notes[-1]
+    assert found.classes == ("red", "green")
     assert_finds(found, cells, ANGLE if task == "obb" else 0)
 
 

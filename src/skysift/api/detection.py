@@ -56,6 +56,7 @@ def detect(
     crs: Any = None,
     transform: Any = None,
     aoi: Any = None,
+    save_model: str | Path | None = None,
     journal: str | Path | None = None,
     cluster: str | None = None,
     progress: Progress | None = None,
@@ -67,7 +68,8 @@ def detect(
         model: What `load` takes, or what it returned, which saves loading it again.
         classes: Look for these only, which is faster.
         min_score: The lowest score to report, from 0.01 to 1. By default, the model's own.
-        gate: What decides where the detector looks. "off" looks everywhere.
+        gate: What decides where the detector looks. "off" looks everywhere. For an export or a function,
+            "imagenet" learns the gate without anything that was trained on DOTA.
         device: Where the model runs, and in which precision.
         scales: Multiples of the usual size to scan at, such as (0.5, 1, 1.5). Their boxes are pooled.
         zoom: Look at each class at the zoom that suits it, and judge boxes by their size on the ground.
@@ -78,6 +80,7 @@ def detect(
         crs: With `transform`, places an array or a PIL image on the map.
         transform: The affine transform from its pixels to `crs`, as rasterio has it.
         aoi: Polygons to count inside: a vector file, a GeoDataFrame, a GeoSeries or a shapely geometry.
+        save_model: A new folder for an export or a function, with the gate that this scan learns for it.
         journal: A file that lets the same call carry on after an interruption. It is deleted at the end.
         cluster: "local", "auto" or a Ray cluster's HOST:PORT.
         progress: Called with the name of a step of the scan, its tasks done, and its number of tasks.
@@ -110,6 +113,7 @@ def detect_each(
     format: TaskFormat | None = None,
     stats: str | Path | None = None,
     overwrite: bool = False,
+    save_model: str | Path | None = None,
     journal: str | Path | None = None,
     cluster: str | None = None,
     on_error: Callable[[SkysiftError], None] | None = None,
@@ -157,6 +161,7 @@ def detect_video(
     output: Paths = (),
     stats: str | Path | None = None,
     overwrite: bool = False,
+    save_model: str | Path | None = None,
     journal: str | Path | None = None,
     on_error: Callable[[SkysiftError], None] | None = None,
 ) -> Scan:

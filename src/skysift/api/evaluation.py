@@ -73,7 +73,7 @@ def evaluate(
         pipeline = Pipeline(Plan(_images(dataset), source, stages=[]), settings)
         notes += check_classes(dataset, manifest.classes, "the model")
         found = [result.found for result in pipeline.results()]
-        if gate == "scout" and not manifest.thresholds.scout:
+        if gate == "scout" and not manifest.thresholds.scout and not manifest.foreign:
             notes += ("This model has no scout, so it ran ungated; skysift calibrate fits one.",)
         if manifest.upright and not upright:
             upright, notes = True, (*notes, "Compared upright boxes, which are all that this model finds.")

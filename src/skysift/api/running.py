@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from skysift.scan.tasks import Halt
 from skysift.stream.parts import Result, Run
 from skysift.stream.scanning import Failure, Scanning
 from skysift.stream.sources import Source
+from skysift.training.folders import check_new_model
 from skysift.version import VERSION
 
 
@@ -37,7 +39,15 @@ class Pipeline:
             raise SkysiftError(
                 "journal= needs a model from files: nothing tells whether a function has changed"
             )
-        provenance = provenance_of(self.scanner)
+        self.gate_trainer, provenance = self.scanner.gate_trainer(), provenance_of(self.scanner)
+        if self.gate_trainer:
+            provenance = replace(provenance, terms=self.gate_trainer.terms)
+        if settings.save_model is not None:
+            if not self.gate_trainer:
+                raise SkysiftError(
+                    "--save-model is for a gate that is learnt, as for an ONNX export or a function"
+                )
+            check_new_model(Path(settings.save_model))
         self.run = Run([], provenance, sightings=settings.sightings, overwrite=settings.overwrite)
         self.run.notes += plan.notes
         self.run.rescan = self.scanner.rescan
@@ -69,7 +79,7 @@ class Pipeline:
         `tell` hears of the journal, and `advance` of each picture that has been scanned.
         """
         settings, run = self.settings, self.run
-        scanning = Scanning(self.scanner, run, settings.progress)
+        scanning = Scanning(self.scanner, run, settings.progress, gate_trainer=self.gate_trainer)
         journal = None if settings.journal is None else Path(settings.journal)
         with scanning.equipped(journal, settings.cluster, settings.device, tell):
             with writing(self.outputs, run) as add, closing(self._scanned(scanning, advance)) as scanned:
@@ -79,6 +89,7 @@ class Pipeline:
                 for result in results:
                     add(result)
                     yield result
+                self._close_learning()
                 if scanning.pool and scanning.pool.lost:
                     lost = plural(scanning.pool.lost, "worker")
                     run.notes.append(f"The cluster lost {lost}, whose tasks others took over.")
@@ -88,6 +99,13 @@ class Pipeline:
                 write_json(run.summary(), Path(settings.stats))
             if self._stop:
                 raise self._stop
+
+    def _close_learning(self) -> None:
+        if self.gate_trainer:
+            self.run.notes += self.gate_trainer.notes(self.run.summary()["scanned"])
+            if (folder := self.settings.save_model) is not None:
+                self.gate_trainer.save(Path(folder))
+                self.run.notes.append(f"Saved the model and its gate in {Path(folder).name}.")
 
     def _scanned(self, scanning: Scanning, advance: Callable[[], None]) -> Generator[Result, None, None]:
         """Without an `on_error`, the first failure ends the input, and is raised once the rest has flowed."""

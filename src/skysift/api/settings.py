@@ -43,6 +43,7 @@ class Settings:
     format: TaskFormat | None = None
     stats: str | Path | None = None
     overwrite: bool = False
+    save_model: str | Path | None = None
     journal: str | Path | None = None
     cluster: str | None = None
     progress: Progress | None = None

@@ -37,6 +37,9 @@ def detect(
     lines: Annotated[
         Path | None, typer.Option(help="In a video, count crossings of this file's lines.")
     ] = None,
+    save_model: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save an ONNX export with the gate that it has learnt.")
+    ] = None,
     cluster: options.Cluster = None,
     overwrite: options.Overwrite = False,
 ) -> None:

@@ -15,7 +15,13 @@ Device = Annotated[
         help="auto takes CUDA where PyTorch has it. cpu-int8 is faster than cpu, and cpu-float exact.",
     ),
 ]
-Gate = Annotated[str, typer.Option(metavar="scout|oan|off", help="What decides where the detector looks.")]
+Gate = Annotated[
+    str,
+    typer.Option(
+        metavar="scout|imagenet|oan|off",
+        help="What decides where the detector looks. For an ONNX export, imagenet has nothing of DOTA in it.",
+    ),
+]
 Model = Annotated[
     str | None,
     typer.Option(

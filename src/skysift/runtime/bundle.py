@@ -14,6 +14,8 @@ MANIFEST = "model.json"
 WEIGHTS = "weights.safetensors"
 DETECTOR = "detector.onnx"
 """Another tool's graph, beside the scout that was fitted to it."""
+EVIDENCE = "evidence.npz"
+"""What a scan learnt about such a detector, beside the scout whose features it learnt on."""
 SHIPPED = Path(__file__).parent.parent / "models"
 DEFAULT_MODEL = "dota-light"
 

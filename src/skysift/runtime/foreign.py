@@ -1,18 +1,24 @@
-"""Another tool's detector as a model, with or without a scout that was fitted to it."""
+"""Another tool's detector as a model, with or without a gate of its own."""
 
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
+from threading import Lock
 from typing import Any, Protocol
 
 import numpy as np
 
+from skysift.errors import SkysiftError
 from skysift.geometry import from_hulls, hulls
-from skysift.runtime.bundle import Manifest, Thresholds
+from skysift.runtime.bundle import EVIDENCE, Manifest, Thresholds
 from skysift.runtime.candidates import Candidates
 from skysift.runtime.canvases import Place, pack_calls, painted
 from skysift.runtime.engine import Engine
+from skysift.runtime.evidence import Evidence, SavedEvidence
+from skysift.runtime.features import FeatureNet, FeatureSource, shipped_source
 from skysift.runtime.model import Model, Prediction
 from skysift.runtime.origin import Origin
 
@@ -20,6 +26,8 @@ FILL = 114
 """The grey that Ultralytics pads with, in training too."""
 SEAM_IOU = 0.5
 """Two windows' boxes of a class are one object above this IoU. Within a window, the detector decides."""
+LEARNT = "learnt_gate"
+"""The entry of a manifest's `architecture` that describes a gate which a scan saved."""
 
 
 class Detector(Protocol):
@@ -54,13 +62,48 @@ def draft_manifest(classes: Sequence[str], min_score: float, terms: str = "", **
     )
 
 
-class ForeignModel(Model):
-    """Its engine runs the scout alone."""
+def detector_terms(manifest: Manifest) -> str:
+    """The model's terms, without those of a scout that was added to it."""
+    return re.split(r"The scout (?:is|started from) ", manifest.terms)[0].strip()
 
-    def __init__(self, manifest: Manifest, detector: Detector, engine: Engine, origin: Origin | None) -> None:
+
+class ForeignModel(Model):
+    """Its engine runs only a scout that `calibrate` has fitted."""
+
+    saved: SavedEvidence | None = None
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        detector: Detector,
+        engine: Engine,
+        origin: Origin | None,
+        device: str = "cpu",
+    ) -> None:
         super().__init__(manifest, engine, origin)
         self.detector, self.tile = detector, detector.tile
         self._calls = ThreadPoolExecutor(detector.threads, "skysift-detector")
+        self._device, self._nets, self._loading = device, dict[str, FeatureNet](), Lock()
+        if LEARNT in manifest.architecture and origin:
+            self._load_gate(origin.path)
+
+    def feature_net(self, gate: str) -> FeatureNet:
+        """The network whose features `gate` is learnt on."""
+        with self._loading:
+            if gate not in self._nets:
+                self._nets[gate] = FeatureNet(shipped_source(gate), self._device)
+            return self._nets[gate]
+
+    def _load_gate(self, folder: Path) -> None:
+        try:
+            record = self.manifest.architecture[LEARNT]
+            source, sought = FeatureSource(folder, tuple(record["knows"]), record["terms"]), record["sought"]
+        except (KeyError, TypeError) as error:
+            raise SkysiftError(f"{folder}: architecture.{LEARNT} is not as a scan saved it") from error
+        net, evidence = FeatureNet(source, self._device), Evidence.read(folder / EVIDENCE)
+        if any(head.shape != (net.width + 1, net.width + 2) for head in evidence.heads.values()):
+            raise SkysiftError(f"{folder / EVIDENCE} was not learnt on the scout beside it")
+        self._nets["scout"], self.saved = net, SavedEvidence(evidence, tuple(sought))
 
     def _layout(self, sizes: Sequence[tuple[int, int]]) -> list[list[list[Place]]]:
         """How images of these (width, height) sizes are laid out: per call, per canvas, their places."""

@@ -39,7 +39,7 @@ def load(
     by default), and returns `boxes`, `(boxes, scores)` or `(boxes, scores, labels)`. Boxes are (N, 4) x0, y0,
     x1, y1, or (N, 5) cx, cy, w, h, radians, or (N, 4, 2) corners. Labels are names in `classes` or indices
     into it. It is called on one thread, or on `threads` at once. `scout` is the folder that `calibrate`
-    fitted to it.
+    or `save_model` wrote for it.
     """
     check_device(device)
     if callable(model):
@@ -155,7 +155,7 @@ def _around(
             f"the scout in {folder} was fitted to other classes: {', '.join(manifest.classes)}"
         )
     engine = cpu_engine(folder, device, ["scout"] if manifest.thresholds.scout else [])
-    return ForeignModel(manifest, detector, engine, origin)
+    return ForeignModel(manifest, detector, engine, origin, device)
 
 
 def on_cpu(device: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from skysift.errors import SkysiftError
-from skysift.runtime.bundle import MANIFEST, WEIGHTS
+from skysift.runtime.bundle import EVIDENCE, MANIFEST, WEIGHTS
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Origin:
     @classmethod
     def of(cls, path: Path) -> Self:
         path = path.absolute()
-        files = [path / MANIFEST, *path.glob(WEIGHTS), *path.glob("*.onnx")] if path.is_dir() else [path]
+        parts = (file for name in (WEIGHTS, EVIDENCE, "*.onnx") for file in path.glob(name))
+        files = [path / MANIFEST, *parts] if path.is_dir() else [path]
         with _reading(path):
             return cls(path, {file: _stamp(file) for file in sorted(files)})
 

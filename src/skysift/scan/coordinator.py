@@ -1,6 +1,6 @@
 """The coordinator's side of a scan: handing out a job's tasks, and collecting their results in order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -35,14 +35,15 @@ class Coordinator:
     progress: Progress
 
     def run(self, stage: str, tasks: Sequence[Task]) -> list[TaskResult]:
+        return list(self.each(stage, tasks))
+
+    def each(self, stage: str, tasks: Sequence[Task]) -> Iterator[TaskResult]:
         # One thread more than cores, so that the networks have a window waiting while the others read.
         threads = self.executor.threads or self.job.view.model.readers or min(cores() + 1, MAX_READERS)
-        done = []
         with closing(in_order(partial(self.executor.perform, self.job), tasks, threads)) as results:
-            for result in results:
-                done.append(result)
-                self.progress(stage, len(done), len(tasks))
-        return done
+            for count, result in enumerate(results, 1):
+                self.progress(stage, count, len(tasks))
+                yield result
 
     def detect(self, stage: str, windows: Sequence[Window], oan: float | None = None) -> list[WindowResult]:
         tasks = [Task(tuple(group), oan=oan) for group in self.job.view.policy.groups(windows)]

@@ -24,6 +24,8 @@ class GateResult(NamedTuple):
     audit: Audit
     heat: np.ndarray
     """As in `ScanReport`."""
+    screened: Sequence[Window] = ()
+    """Further windows that the detector ran on, only to choose among the others."""
 
     def thanks_to_audit(self, found: Candidates) -> np.ndarray:
         """(N,) which of the final boxes only the audit's windows saw."""

@@ -82,6 +82,8 @@ class Journal:
             self._scenes[tag(scene.name)] = scene.name, tag(scene.version)
 
         def recalled(job: Job, task: Task) -> TaskResult:
+            if task.features:  # They are large, and quick to work out again.
+                return perform(job, task)
             if (done := self._recall(scene, job, task)) is None:
                 done = perform(job, task)
                 with self._lock:

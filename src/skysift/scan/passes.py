@@ -26,6 +26,8 @@ SAME_OBJECT = 0.4
 lesser zoom such a box is only a few pixels wide, and fits loosely."""
 
 Role = Literal["main", "enlarged", "reduced"]
+Gating = str | Callable[[Coordinator], GateResult]
+"""A gate's name, or one that is being learnt."""
 
 
 class Pass(NamedTuple):
@@ -48,13 +50,13 @@ class Pass(NamedTuple):
         return self._replace(found=self.found[rows], audited=self.audited[rows])
 
 
-def uses_scout(job: Job, gate: str) -> bool:
+def uses_scout(job: Job, gate: Gating) -> bool:
     """On a single tile the scout and its audit would cost about as much as they could save."""
     return gate == "scout" and len(job.tiles()) > 1
 
 
 def scan_view(
-    coordinator: Coordinator, gate: str, only: Callable[[Window], np.ndarray] | None = None
+    coordinator: Coordinator, gate: Gating, only: Callable[[Window], np.ndarray] | None = None
 ) -> Pass:
     """Gate one view, and join its windows' boxes. `only` takes the gate's place: it gives a block's heat."""
     job = coordinator.job
@@ -65,10 +67,12 @@ def scan_view(
         regions = policy.regions([(b, (only(b) >= 1) & job.wanted(b)) for b in blocks(extent)], extent)
         unscored = np.full(coverage([], extent).shape, NO_GROUND, np.float16)
         gated = GateResult(coordinator.detect("Scanning", regions), [], Audit(), unscored)
+    elif callable(gate) and len(job.tiles()) > 1:
+        gated = gate(coordinator)
     else:
         gated = scouted(coordinator) if scouting else every_tile(coordinator, oan)
     results = gated.passed + gated.audited
-    windows = [result.window for result in results]
+    windows = [*(result.window for result in results), *gated.screened]
 
     def redetect(requests: list[tuple[Window, int]]) -> list[WindowResult]:
         requests = [(policy.grown(w, extent) if k == 1 else w, k) for w, k in requests]

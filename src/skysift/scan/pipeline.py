@@ -20,6 +20,8 @@ from skysift.runtime.model import Model
 from skysift.scan import passes as pooling
 from skysift.scan.audit import is_new
 from skysift.scan.coordinator import Coordinator, Executor, Progress
+from skysift.scan.learning.gate import LearntGate
+from skysift.scan.learning.trainer import GateTrainer, learns
 from skysift.scan.passes import boxes_around, ratio
 from skysift.scan.windows import Window, around, coverage
 from skysift.scan.zoom.estimate import can_estimate, estimate_resolution
@@ -31,7 +33,7 @@ from skysift.scan.zoom.views import Plan, ViewSpec, plan_views
 if TYPE_CHECKING:
     from skysift.geo.area import Area
 
-Gate = Literal["scout", "oan", "off"]
+Gate = Literal["scout", "imagenet", "oan", "off"]
 GATES = get_args(Gate)
 SCORING_FLOOR = 0.05
 """The lowest score that counts toward AP, as in the papers."""
@@ -59,6 +61,8 @@ class Scanner:
             raise SkysiftError(f"unknown gate {self.gate!r}; choose from {', '.join(GATES)}")
         if self.gate == "oan" and self.model.manifest.thresholds.oan is None:
             raise SkysiftError("this model has no OAN head; use --gate scout or --gate off")
+        if self.gate == "imagenet" and not learns(self.model, self.gate):
+            raise SkysiftError("--gate imagenet is for an ONNX export or a function; use --gate scout")
         if self.min_score is not None and not 0.01 <= self.min_score <= 1:
             raise SkysiftError(f"the minimum score must be from 0.01 to 1, not {self.min_score:g}")
         if self.model_gsd is not None:
@@ -92,6 +96,11 @@ class Scanner:
         """What estimates the resolution of one video."""
         return Gauge(partial(estimate_resolution, model=self.model), self._needs_estimate)
 
+    def gate_trainer(self) -> GateTrainer | None:
+        """What learns the gate over one run, if the model needs that."""
+        labels = self.model.labels_of(self.classes).tolist()
+        return GateTrainer(self.model, self.gate, labels) if learns(self.model, self.gate) else None
+
     def plan(self, raster: Raster, resolution: Resolution) -> Plan:
         labels = self.model.labels_of(self.classes).tolist()
         return plan_views(raster, resolution, self._manifest, labels, self.scales, self.model_gsd)
@@ -109,17 +118,21 @@ class Scanner:
         keep: Callable[[], Detections] | None = None,
         executor: Executor | None = None,
         resolution: Resolution | None = None,
+        learnt: LearntGate | None = None,
     ) -> Detections:
         """The objects in `raster`, or only those whose centres lie in `area`. `bands` is for the record.
 
         No gate skips the ground under what `keep` returns: in a video, what the frame before held. It is
         called only once a gate needs it, so it may wait for another scan. `resolution` is an estimate that
-        has been made already, as by a `Gauge`.
+        has been made already, as by a `Gauge`. `learnt` comes from a run's `gate_trainer`; without
+        it, a gate that has to be learnt starts afresh.
         """
         started, manifest, gate = time.perf_counter(), self.model.manifest, self.gate
         resolution = self.resolution(raster, resolution)
         scales, notes = self.plan(raster, resolution)
-        if gate == "scout" and not manifest.thresholds.scout:
+        if learnt is None and (gate_trainer := self.gate_trainer()):
+            learnt = gate_trainer.next_gate()
+        if gate == "scout" and not manifest.thresholds.scout and not learnt:
             gate, notes = "off", (*notes, "This model has no scout yet: skysift calibrate fits one.")
 
         def coordinate(job: ViewJob) -> Coordinator:
@@ -127,7 +140,7 @@ class Scanner:
             return Coordinator(replace(job, keep=kept), executor or Executor(), progress)
 
         jobs = self.jobs(raster, area)
-        by_scale = [list(scan_views(specs, jobs, coordinate, gate)) for specs in scales]
+        by_scale = [list(scan_views(specs, jobs, coordinate, learnt or gate)) for specs in scales]
         passes = [each for group in by_scale for each in group]
         pooled = pooling.in_first_view(passes, manifest)
         found = self.model.settled(pooling.distinct(pooled, passes, manifest), self.floor).ranked()

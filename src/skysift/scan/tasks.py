@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from skysift.errors import SkysiftError
+from skysift.runtime.foreign import ForeignModel
 from skysift.scan.inference import ScanView, WindowResult
 from skysift.scan.plan import MAX_MARGIN
-from skysift.scan.scouting import NO_GROUND, scout_heat
+from skysift.scan.scouting import HALO, NO_GROUND, rated_cells, scout_heat
 from skysift.scan.windows import CELL, Window, coverage
 
 if TYPE_CHECKING:
@@ -23,12 +24,16 @@ class Task(NamedTuple):
     scout: bool = False
     oan: float | None = None
     shrink: int = 1
+    features: str | None = None
+    """Instead, describe the cells of that one block, for the learnt gate of this name."""
 
 
 class TaskResult(NamedTuple):
     results: list[WindowResult]
     heat: np.ndarray | None = None
     """Per cell of the block, the scout's score over its threshold."""
+    features: np.ndarray | None = None
+    """(rows, columns, width) codes, where the block has ground. Its `heat` then says only which cells do."""
 
 
 class Halt(SkysiftError):
@@ -53,6 +58,8 @@ class Job:
 
     def perform(self, task: Task) -> TaskResult:
         """Do one task, here and now."""
+        if task.features:
+            return self._describe(task.windows[0], task.features)
         if task.scout:
             return self._scout(*task.windows)
         if task.shrink > 1:
@@ -76,6 +83,15 @@ class Job:
     def active(self, block: Window, heat: np.ndarray) -> np.ndarray:
         """The cells of `block` that the detector must see, given the scout's `heat`."""
         return (heat >= 1) | (self.kept(block) & (heat >= 0))
+
+    def _describe(self, block: Window, gate: str) -> TaskResult:
+        view, ground, codes = self.view, self.wanted(block), None
+        assert isinstance(view.model, ForeignModel)
+        if ground.any():
+            net, names = view.model.feature_net(gate), [view.model.classes[k] for k in view.labels]
+            patch = None if view.raster.has_overviews else view.read(block.grown(HALO, view.extent))
+            codes, ground = rated_cells(view, block, patch, lambda shrunk: net(shrunk, names))
+        return TaskResult([], np.where(ground, 0, NO_GROUND), codes)
 
     def _scout(self, block: Window) -> TaskResult:
         """Scout a block and detect in its regions, decoding its pixels once."""

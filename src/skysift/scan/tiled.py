@@ -29,7 +29,7 @@ def plan_tiled(
     needed = cv2.dilate(active.view(np.uint8), np.ones((2 * MARGIN // CELL + 1,) * 2, np.uint8))
     least = BUSY * size[0] * size[1] / CELL**2 if min(size) >= SMALLEST_TILE else 1
     grid, busy = tiles_of(size, extent), []
-    for tile, own in zip(grid, _shares(grid), strict=True):
+    for tile, own in zip(grid, shares(grid), strict=True):
         cells = own.slices(extent, CELL)
         if active[cells].any() and needed[cells].sum() >= least:
             busy.append(tile)
@@ -42,7 +42,7 @@ def plan_tiled(
     ]
 
 
-def _shares(grid: Sequence[Window]) -> list[Window]:
+def shares(grid: Sequence[Window]) -> list[Window]:
     """The part of each tile that is nearer its middle than any other's, in whole cells."""
 
     def parts(spans: set[tuple[int, int]]) -> dict[int, tuple[int, int]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
@@ -18,6 +18,8 @@ from skysift.imagery.inputs import is_url
 from skysift.scan import identity
 from skysift.scan.coordinator import Progress
 from skysift.scan.journal import Journal
+from skysift.scan.learning.gate import LearntGate
+from skysift.scan.learning.trainer import GateTrainer
 from skysift.scan.pipeline import Scanner
 from skysift.scan.workers import in_order
 from skysift.stream.parts import Picture, Result, Run
@@ -47,6 +49,7 @@ class _Turn(NamedTuple):
     """What was found in the picture that this one carries on from."""
     estimate: Resolution | None
     """Of a frame's resolution. An image makes its own."""
+    learnt: LearntGate | None
 
 
 @dataclass
@@ -57,6 +60,7 @@ class Scanning:
     """Hears of the stages of each picture that is scanned on its own."""
     journal: Journal | None = None
     pool: "Pool | None" = None
+    gate_trainer: GateTrainer | None = None
     _failed: set[Source] = field(default_factory=set)
 
     @contextmanager
@@ -112,7 +116,8 @@ class Scanning:
                     if source in self._failed:
                         break
                     estimate = gauge.measure(picture.scene, picture.open) if gauge else None
-                    yield (turn := _Turn(source, picture, Future(), before, estimate))
+                    learnt = self.gate_trainer and self.gate_trainer.next_gate()
+                    yield (turn := _Turn(source, picture, Future(), before, estimate, learnt))
                     before = turn.found
             except Exception as error:
                 yield Failure(source, error)
@@ -121,7 +126,8 @@ class Scanning:
         if isinstance(turn, Failure):
             return turn.source, turn
         try:
-            turn.found.set_result(self._scan(turn, together))
+            with turn.learnt.evidence.collecting() if turn.learnt else nullcontext():
+                turn.found.set_result(self._scan(turn, together))
         except BaseException as error:
             turn.found.set_exception(error)  # Or the next frame would wait for ever.
             if not isinstance(error, Exception):
@@ -147,7 +153,12 @@ class Scanning:
             if footage := turn.picture.footage:
                 footage.allow_for_tilt(raster, turn.estimate)
             bands, look = source.reading.bands, footage and footage.look
-            scan = partial(self.scanner.scan, raster, area, progress, bands, resolution=turn.estimate)
+            scanner, learnt = self.scanner, turn.learnt
+            if look and learnt:  # It leaves out unchanged ground, which a learnt gate would take for empty.
+                scanner, learnt = replace(scanner, gate="off"), None
+            scan = partial(
+                scanner.scan, raster, area, progress, bands, resolution=turn.estimate, learnt=learnt
+            )
             found = look.scan(scan, keep, executor) if look else scan(keep, executor)
             for observe in self.run.observers:
                 observe(raster)

@@ -102,6 +102,8 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
     yield from summary["notes"]
     if audit:  # Detections that no scan made have no such record.
         yield from _effort(summary)
+        if (made := summary["skysift"]) and made["terms"]:
+            yield f"Terms of {made['model']}: {made['terms']}"
     if summary["failures"]:
         yield f"{plural(len(summary['failures']), noun)} could not be scanned in full; see the errors above"
 

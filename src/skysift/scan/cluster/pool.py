@@ -87,6 +87,7 @@ class Pool:
         self.slots = sum(reservation.slots for reservation in self._reservations)
         self.engine: str | None = None
         """The arithmetic of the workers' engines."""
+        self._arithmetic: tuple[str, bool] | None = None
         self.lost = 0
         """How many workers have died at work."""
         settings = {f.name: getattr(scanner, f.name) for f in fields(scanner) if f.name != "model"}
@@ -183,13 +184,14 @@ class Pool:
         started = member.actor.start.remote(*self._setup, reservation.cores, identity.of_code())
         started.future().add_done_callback(partial(self._started, member))
 
-    def _started(self, member: Member, outcome: Future[str]) -> None:
+    def _started(self, member: Member, outcome: Future[tuple[str, bool]]) -> None:
         with self._changed:
             error = outcome.exception()
             if error is None:
-                self.engine = self.engine or outcome.result()
+                self._arithmetic = self._arithmetic or outcome.result()
+                self.engine = self._arithmetic[0]
                 self._ready.append(member)
-                if outcome.result() != self.engine:
+                if outcome.result() != self._arithmetic:
                     self._failure = "the workers' processors differ: give --device cpu-float or --device cuda"
             elif isinstance(error, RayTaskError):
                 self._failure = self._failure or _explained(error)

@@ -41,14 +41,17 @@ class Worker:
         self._lock = Lock()
         self._scenes: dict[int, tuple[Callable[[Hashable], Job], ExitStack]] = {}
 
-    def start(self, parcel: Parcel, settings: dict[str, Any], device: str, cores: int, code: str) -> str:
-        """Load the model, and name its engine's arithmetic."""
+    def start(
+        self, parcel: Parcel, settings: dict[str, Any], device: str, cores: int, code: str
+    ) -> tuple[str, bool]:
+        """Load the model. Names its engine's arithmetic, and says whether a learnt gate's is 8-bit."""
         if identity.of_code() != code:
             raise SkysiftError(f"{socket.gethostname()} has another version of skysift: install the same")
         os.environ["SKYSIFT_CORES"] = str(cores)
         cv2.setNumThreads(cores)
         self._scanner = Scanner(parcel.load(device), **settings)
-        return self._scanner.model.engine.arithmetic
+        gate_trainer = self._scanner.gate_trainer()
+        return self._scanner.model.engine.arithmetic, bool(gate_trainer and gate_trainer.net.int8)
 
     def perform(self, scene: int, order: list[Any], key: Hashable, task: Task) -> TaskResult:
         """`order` holds a reference to the scene's Order, which is fetched only for its first task."""

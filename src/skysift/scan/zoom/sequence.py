@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from skysift.scan.coordinator import Coordinator
-from skysift.scan.passes import Pass, ratio, scan_view, uses_scout
+from skysift.scan.passes import Gating, Pass, ratio, scan_view, uses_scout
 from skysift.scan.scouting import scout_heat
 from skysift.scan.windows import coverage
 from skysift.scan.zoom import guiding
@@ -23,7 +23,7 @@ def scan_views(
     specs: Sequence[ViewSpec],
     jobs: Callable[[ViewSpec], ViewJob],
     coordinate: Callable[[ViewJob], Coordinator],
-    gate: str,
+    gate: Gating,
 ) -> Iterator[Pass]:
     """The first of `specs` is a main view. A view that could add nothing gives no pass."""
     for spec in specs:
@@ -45,14 +45,14 @@ def scan_views(
         yield done.keeping(credible)._replace(role=spec.role, dropped=int((~credible).sum()))
 
 
-def _scan(coordinator: Coordinator, job: ViewJob, gate: str, prior: guiding.Prior | None) -> Pass:
+def _scan(coordinator: Coordinator, job: ViewJob, gate: Gating, prior: guiding.Prior | None) -> Pass:
     """With a `prior`, the scout sees only warm ground, and without a gate so does the detector."""
     if prior and uses_scout(job, gate):
         return scan_view(replace(coordinator, executor=guiding.guided(coordinator.executor, prior)), gate)
     return scan_view(coordinator, gate, None if gate == "oan" else prior)
 
 
-def _enlarged(coordinator: Coordinator, job: ViewJob, gate: str, main: Pass) -> Pass:
+def _enlarged(coordinator: Coordinator, job: ViewJob, gate: Gating, main: Pass) -> Pass:
     if gate == "scout" and not uses_scout(job, gate):
         heat = scout_heat(job.view, job.view.extent, None) / UNAUDITED
         return scan_view(coordinator, gate, lambda block: coordinator.job.active(block, heat))
@@ -64,7 +64,7 @@ def _enlarged(coordinator: Coordinator, job: ViewJob, gate: str, main: Pass) -> 
 
 
 def _reduced(
-    coordinator: Coordinator, oversized: float, gate: str, main: Pass, glimpses: Glimpses
+    coordinator: Coordinator, oversized: float, gate: Gating, main: Pass, glimpses: Glimpses
 ) -> Pass | None:
     """Its objects that are longer than `oversized` in the main view."""
     extent = coordinator.job.view.extent
