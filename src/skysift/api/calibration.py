@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Literal, get_args
 
 from skysift.datasets.layout import BACKGROUND, find_parts
 from skysift.datasets.renaming import Rename
@@ -14,6 +15,7 @@ from skysift.runtime.loading import Device, ModelLike, load, require_torch
 from skysift.training.folders import check_new_model
 
 MINUTES, STEPS = 5, 1500
+Start = Literal["dota", "imagenet"]
 
 
 def calibrate(
@@ -23,6 +25,7 @@ def calibrate(
     model: ModelLike = DEFAULT_MODEL,
     recall: float = 0.995,
     refit: bool = False,
+    start: Start = "dota",
     minutes: float | None = None,
     steps: int | None = None,
     bands: Sequence[int] | None = None,
@@ -37,7 +40,8 @@ def calibrate(
     For a skysift model with a scout, and labelled data, only the default score and the thresholds change.
     Otherwise, or with `refit`, a scout is fitted in `steps` or about `minutes`, whichever ends first. `bands`
     and `gsd` say how to read unlabelled images, as in `detect`; `class_field` and `rename` how to read
-    labels, as in `train`.
+    labels, as in `train`. With `start="imagenet"` the scout starts from ImageNet weights, which are
+    downloaded, and has nothing of DOTA in it.
     """
     from skysift.training.data.chips import Naming
     from skysift.training.gates.calibration import recalibrate
@@ -48,6 +52,8 @@ def calibrate(
         raise SkysiftError(f"the recall to keep must lie between 0 and 1, such as 0.995, not {recall:g}")
     if (minutes is not None and not 0 < minutes < math.inf) or (steps is not None and steps < 1):
         raise SkysiftError("minutes and steps must be above 0")
+    if start not in get_args(Start):
+        raise SkysiftError(f"unknown start {start!r}; choose from {', '.join(get_args(Start))}")
     if not items:
         raise SkysiftError("give some images to calibrate on")
     check_new_model(output)
@@ -56,7 +62,7 @@ def calibrate(
         raise SkysiftError("only a model that skysift.load returned can be calibrated")
     manifest, datasets = loaded.manifest, []
     sources: list[str | Path] = []
-    fitting = refit or manifest.foreign or not manifest.thresholds.scout
+    fitting = refit or start == "imagenet" or manifest.foreign or not manifest.thresholds.scout
     for item in items:
         try:
             labelled, images = _contents(item)
@@ -82,7 +88,7 @@ def calibrate(
     require_torch("fitting a scout")
     from skysift.training.gates.gate_fitting import Effort, fit_gates
 
-    effort = Effort(minutes or MINUTES, steps or STEPS, device)
+    effort = Effort(minutes or MINUTES, steps or STEPS, device, start == "imagenet")
     unlabelled = Images([source for _, source in find_images(sources)], bands, gsd)
     return fit_gates(loaded, datasets, unlabelled, output, recall, effort, log, naming)
 

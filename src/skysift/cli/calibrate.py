@@ -1,7 +1,7 @@
 """skysift calibrate"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -22,6 +22,10 @@ def calibrate(
     refit: Annotated[
         bool, typer.Option("--refit", help="With labels too, fit the scout and not just its thresholds.")
     ] = False,
+    start: Annotated[
+        Literal["dota", "imagenet"],
+        typer.Option(help="What the scout starts from. imagenet has nothing of DOTA in it."),
+    ] = "dota",
     minutes: Annotated[
         float | None, typer.Option(help="About how long to fit for.", show_default="5")
     ] = None,
@@ -43,6 +47,7 @@ def calibrate(
         model=model or DEFAULT_MODEL,
         recall=recall,
         refit=refit,
+        start=start,
         minutes=minutes,
         steps=steps,
         bands=options.numbers(bands, int, "--bands", "3,2,1") if bands else None,
@@ -54,5 +59,7 @@ def calibrate(
     )
     if "gates" in manifest.scores:
         typer.echo(f"Wrote a gated model; use it with --model {output}")
+        if manifest.terms:
+            typer.echo(f"Its terms: {manifest.terms}")
     else:
         announce(manifest, output)

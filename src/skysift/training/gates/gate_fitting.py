@@ -12,7 +12,10 @@ import torch
 
 from skysift.errors import SkysiftError
 from skysift.files import staging
+from skysift.nn.config import ScoutConfig
+from skysift.nn.scout import Scout
 from skysift.runtime.bundle import DETECTOR, MANIFEST, Manifest, write_manifest
+from skysift.runtime.foreign import LEARNT, detector_terms
 from skysift.runtime.loading import load
 from skysift.runtime.model import Model
 from skysift.runtime.onnx_engine import INT8, cpu_engine
@@ -60,6 +63,8 @@ class Effort:
     minutes: float
     steps: int
     device: str
+    imagenet: bool = False
+    """Whether the scout starts from ImageNet weights alone."""
 
 
 def fit_gates(
@@ -175,7 +180,11 @@ def _dealt(lots: Sequence[list[Chip]], deal: Sequence[int]) -> list[list[Chip]]:
 def _trained(model: Model, corpus: Corpus, folder: Path, effort: Effort, log: Log) -> Manifest:
     """Write the detector and its new gates into `folder`. The scout's thresholds are still to be set."""
     manifest, device = model.manifest, pick_device(effort.device, log)
-    architecture, oan, terms = dict(manifest.architecture), manifest.thresholds.oan, [manifest.terms]
+    architecture, oan, terms = (
+        dict(manifest.architecture),
+        manifest.thresholds.oan,
+        [detector_terms(manifest)],
+    )
     files = model.origin.contents() if model.origin else {}
     torch.manual_seed(0)
     network = None
@@ -187,12 +196,20 @@ def _trained(model: Model, corpus: Corpus, folder: Path, effort: Effort, log: Lo
     elif not model.function:
         (folder / DETECTOR).write_bytes(files[DETECTOR] if MANIFEST in files else next(iter(files.values())))
 
-    if network and manifest.thresholds.scout:
+    architecture.pop(LEARNT, None)
+    if effort.imagenet:
+        scout, architecture["scout"] = (
+            Scout(ScoutConfig(), len(manifest.classes), True),
+            ScoutConfig().model_dump(mode="json"),
+        )
+        terms.append("The scout started from timm's MobileNetV4 (Apache-2.0), trained on ImageNet alone.")
+    elif network and manifest.thresholds.scout:
+        terms = [manifest.terms]
         scout = network.scout
     else:
         scout, config, parent = shipped_scout(manifest.classes)
         architecture["scout"] = config.model_dump(mode="json")
-        if parent.terms not in manifest.terms:
+        if parent.terms not in terms[0]:
             terms.append(f"The scout started from dota-light's. {parent.terms}")
     minutes = (0.9 - LABELLING) * effort.minutes
     if network and oan is None:
