@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from rasterio.enums import Resampling
 
 from skysift.imagery import bitmap, chunks, open_raster, resampling
@@ -146,3 +147,23 @@ def test_a_long_strip_can_be_resampled(ground):
     with open_raster(ground(50_000, 1)) as raster:
         assert raster.resampled(0.9).read(0, 0, 45_000, 1).rgb.shape == (1, 45_000, 3)
         assert raster.read(0, 0, 50_000, 1, 16).rgb.shape == (1, 3125, 3)
+
+
+@pytest.mark.parametrize(
+    ("mode", "orientation", "width"), [("RGB", 1, 258), ("RGB", 6, 515), ("CMYK", 1, 1030)]
+)
+def test_a_reduced_view_of_a_jpeg_decodes_it_at_a_lesser_size(
+    mode, orientation, width, ground, tmp_path, monkeypatch
+):
+    (exif := Image.Exif())[0x0112] = orientation
+    Image.fromarray(ground(1030, 1026)).convert(mode).save(path := tmp_path / "photo.jpg", exif=exif)
+    widths, decode = [], bitmap.BitmapDecoder.decode
+    monkeypatch.setattr(
+        bitmap.BitmapDecoder, "decode", lambda self, *a: widths.append(self.header.width) or decode(self, *a)
+    )
+    with open_raster(path) as raster:
+        view = raster.resampled(0.2)
+        found = view.read(0, 0, view.width, view.height).rgb
+        assert set(widths) == {width} and not raster.has_overviews
+        whole = raster.read(0, 0, raster.width, raster.height).rgb
+    assert cv2.absdiff(found, cv2.resize(whole, found.shape[1::-1], interpolation=cv2.INTER_AREA)).mean() < 2

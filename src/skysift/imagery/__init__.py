@@ -7,7 +7,7 @@ share, hide a nodata collar, turn the picture upright and resample it.
 from skysift.imagery.description import describe_raster
 from skysift.imagery.formats import IMAGE_SUFFIXES, is_image
 from skysift.imagery.inputs import Inputs, find_images, find_inputs
-from skysift.imagery.opening import image_size, open_raster, read_scene
+from skysift.imagery.opening import check_raster, image_size, open_raster, read_scene
 from skysift.imagery.pixels import Pixels
 from skysift.imagery.raster import Raster
 
@@ -16,6 +16,7 @@ __all__ = [
     "Inputs",
     "Pixels",
     "Raster",
+    "check_raster",
     "describe_raster",
     "find_images",
     "find_inputs",

@@ -43,9 +43,7 @@ class Rendering:
 
 def choose_rendering(decoder: Decoder, asked: Sequence[int] | None) -> Rendering:
     header = decoder.header
-    if header.dtype.kind not in "buif":
-        raise SkysiftError(f"{header.label} holds {header.dtype} values, which are not pixels")
-    bands, notes = _bands(header, asked)
+    bands, notes = choose_bands(header, asked)
     alpha = next((k for k, role in enumerate(header.roles) if role == "alpha" and k not in bands), None)
     if alpha is not None and header.format not in _TRUE_ALPHA and _holds_imagery(decoder, alpha):
         notes.append(f"Band {alpha + 1} is marked as alpha but holds imagery, so it hides nothing.")
@@ -86,7 +84,10 @@ def _is_data(values: np.ndarray, nodata: float | None) -> np.ndarray:
         return np.isfinite(values) & (values != values.dtype.type(np.nan if nodata is None else nodata))
 
 
-def _bands(header: Header, asked: Sequence[int] | None) -> tuple[tuple[int, ...], list[str]]:
+def choose_bands(header: Header, asked: Sequence[int] | None) -> tuple[tuple[int, ...], list[str]]:
+    """The bands to show, counted from 0, and notes on any guess."""
+    if header.dtype.kind not in "buif":
+        raise SkysiftError(f"{header.label} holds {header.dtype} values, which are not pixels")
     roles = header.roles
     if asked is not None:
         if len(asked) not in (1, 3):

@@ -1,5 +1,6 @@
 """PNG, JPEG and like files, which are decoded whole, once, and without loading GDAL where possible."""
 
+import copy
 import io
 import mmap
 import struct
@@ -36,6 +37,10 @@ IN_MEMORY = {"JPEG": 64_000_000, "PNG": 25_000_000, "WEBP": 32_000_000, "BMP": 2
 MAX_WHOLE_PIXELS = 2**28
 """For the formats that can only be decoded in one go."""
 
+DRAFTS, LEAST_DRAFTED = (2, 4), 1024
+"""JPEGs whose sides have so many pixels can be decoded at these reductions. An eighth would be little
+quicker, and with fewer to choose from, a photo's views more often share one."""
+
 _PLUGINS = {"PNG": "Png", "JPEG": "Jpeg", "WEBP": "WebP", "BMP": "Bmp", "AVIF": "Avif", "GIF": "Gif"}
 _ROLES = {"L": ("gray",), "RGB": COLOURS, "RGBA": (*COLOURS, "alpha")}
 
@@ -61,7 +66,8 @@ class BitmapDecoder(Decoder):
             """Pillow drops the low byte of 16-bit colour, and cannot decode a few rows at a time."""
             self._bmp_end = _bmp_end(image) if driver == "BMP" else 0
             header = Header(str(path), driver, width, height, np.dtype(np.uint8), _ROLES[self._mode])
-            self.header = replace(header, orientation=orientation_of(image))
+            untagged = not {"exif", "xmp"} & image.info.keys()
+            self.header = replace(header, orientation=orientation_of(image), untagged=untagged)
 
     def verify(self) -> None:
         with self._path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -83,14 +89,30 @@ class BitmapDecoder(Decoder):
                 self._samples = self._load()
             return cut(self._samples, window, bands)
 
+    def drafts(self) -> Sequence[Decoder]:
+        header = self.header
+        if header.format != "JPEG" or min(header.width, header.height) < LEAST_DRAFTED:
+            return ()
+        if colour_space(self._path.read_bytes()) != "YCbCr":  # Others may be lossless, or left to Pillow.
+            return ()
+        # Mirroring would move a last, partly filled row or column to the origin.
+        fitting = (k for k in DRAFTS if header.orientation == 1 or header.width % k == header.height % k == 0)
+        return [self._reduced(shrink) for shrink in fitting]
+
     def close(self) -> None:
         self._samples = None
+
+    def _reduced(self, shrink: int) -> Decoder:
+        draft, header = copy.copy(self), self.header
+        draft._samples, draft._lock = None, Lock()
+        draft.header = replace(header, width=-(-header.width // shrink), height=-(-header.height // shrink))
+        return draft
 
     def _load(self) -> np.ndarray:
         if self.header.format == "JPEG":
             data = self._path.read_bytes()
             if colour_space(data) in ("YCbCr", "RGB", "Gray"):
-                return decode_jpeg(data, self.header.label)
+                return decode_jpeg(data, self.header.label, (self.header.width, self.header.height))
         if self.header.format == "WEBP":  # OpenCV takes half of Pillow's time.
             bgr = cv2.imdecode(np.fromfile(self._path, np.uint8), cv2.IMREAD_UNCHANGED)
             if bgr is None:

@@ -46,6 +46,8 @@ class Header:
     """Whether rows can be decoded only from the top down."""
     layout: str = "whole"
     orientation: int = 1
+    untagged: bool = False
+    """Whether it is known to have no EXIF or XMP."""
     crs: str | None = None
     transform: Transform | None = None
     notes: tuple[str, ...] = ()
@@ -71,6 +73,10 @@ class Decoder:
     def mask(self, window: Rect) -> np.ndarray:
         """(H, W) of whether each pixel is valid, for a decoder whose header is `masked`."""
         raise NotImplementedError
+
+    def drafts(self) -> Sequence[Decoder]:
+        """Smaller copies that are quicker to decode, though far slower than overviews; largest first."""
+        return ()
 
     def verify(self) -> None:
         """Refuse a file that is cut short, without decoding it."""

@@ -1,5 +1,7 @@
 """JPEG decoding by libjpeg-turbo, which is four times as fast as the libjpeg in rasterio's wheels."""
 
+from functools import partial
+
 import numpy as np
 import simplejpeg
 
@@ -13,15 +15,19 @@ def is_harmless(warning: str) -> bool:
     return any(words in warning for words in _HARMLESS)
 
 
-def decode_jpeg(data: bytes, label: str) -> np.ndarray:
-    """(H, W, 3) RGB. Missing or corrupt data is an error, where libjpeg itself would paint grey."""
+def decode_jpeg(data: bytes, label: str, size: tuple[int, int] = (0, 0)) -> np.ndarray:
+    """(H, W, 3) RGB. Missing or corrupt data is an error, where libjpeg itself would paint grey.
+
+    `size` is a width and height to decode it at: whole eighths of its own, rounded up.
+    """
+    decode = partial(simplejpeg.decode_jpeg, data, min_width=size[0], min_height=size[1])
     try:
         try:
-            return simplejpeg.decode_jpeg(data)
+            return decode()
         except ValueError as error:
             if not is_harmless(str(error)):
                 raise
-            return simplejpeg.decode_jpeg(data, strict=False)
+            return decode(strict=False)
     except ValueError as error:
         raise damaged(label, error) from error
 

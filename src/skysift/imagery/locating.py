@@ -49,7 +49,8 @@ def locate(
     name, transform = name or (stem(path) if path else "image"), upright_transform(header)
     placement = AffinePlacement(header.crs, transform) if header.crs and transform else None
     mapped = placement is not None and header.format == "GTiff"  # It is no photo, so Pillow need not load.
-    tags = read_tags(path, header.format) if isinstance(path, Path) and not mapped else Tags()
+    tagged = not mapped and not header.untagged
+    tags = read_tags(path, header.format) if isinstance(path, Path) and tagged else Tags()
     scene = Scene(
         name, *upright_size(header), path, placement, taken=tags.taken or time_taken(header.metadata)
     )

@@ -3,8 +3,8 @@
 import math
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 from skysift.errors import SkysiftError
 from skysift.geo.scene import Scene
 from skysift.imagery.array import ArrayDecoder, from_pil, placed
-from skysift.imagery.bands import Rendering, choose_rendering
+from skysift.imagery.bands import Rendering, choose_bands, choose_rendering
 from skysift.imagery.bitmap import BitmapDecoder
 from skysift.imagery.chunks import ChunkCache, StripCache, TileCache
 from skysift.imagery.decoder import Decoder, Header
@@ -45,21 +45,48 @@ def open_raster(
     `bands` are one or three numbers from 1. `gsd` supplies or overrides the metres per pixel, and
     `ground_height` is as in `locate`. `crs` and `transform`, as in rasterio, place an array or a PIL image.
     """
-    if gsd is not None and not 0 < gsd < math.inf:
-        raise SkysiftError(f"the ground resolution must be above 0 metres per pixel, not {gsd}")
     with ExitStack() as resources:
-        opened = resources.enter_context(closing(open_decoder(source)))
-        if crs is not None or transform is not None:
-            opened.header = placed(opened.header, crs, transform)
-        opened.verify()
+        opened = resources.enter_context(_verified(source, gsd, crs, transform))
         rendering = choose_rendering(opened, bands)
         scene, size, notes = locate(source, opened.header, name, gsd, ground_height)
         levels = [
             _reader(level, rendering, opened.header, resources) for level in (opened, *opened.overviews)
         ]
-        raster = Raster(scene, levels, size, notes + rendering.notes, rendering.key, resources.pop_all())
+        drafts = [
+            _reader(resources.enter_context(closing(draft)), rendering, opened.header, resources)
+            for draft in opened.drafts()
+        ]
+        notes += rendering.notes
+        raster = Raster(scene, levels, size, notes, rendering.key, resources.pop_all(), drafts)
         raster.gsd_given = gsd is not None
         return raster
+
+
+def check_raster(
+    source: Any,
+    *,
+    bands: Sequence[int] | None = None,
+    gsd: float | None = None,
+    name: str | None = None,
+    ground_height: float | None = None,
+    crs: Any = None,
+    transform: Any = None,
+) -> Scene:
+    """Refuse what `open_raster` would, and give its scene, without sampling the pixels for a stretch."""
+    with _verified(source, gsd, crs, transform) as opened:
+        choose_bands(opened.header, bands)
+        return locate(source, opened.header, name, gsd, ground_height).scene
+
+
+@contextmanager
+def _verified(source: Any, gsd: float | None, crs: Any, transform: Any) -> Iterator[Decoder]:
+    if gsd is not None and not 0 < gsd < math.inf:
+        raise SkysiftError(f"the ground resolution must be above 0 metres per pixel, not {gsd}")
+    with closing(open_decoder(source)) as opened:
+        if crs is not None or transform is not None:
+            opened.header = placed(opened.header, crs, transform)
+        opened.verify()
+        yield opened
 
 
 def read_scene(

@@ -29,8 +29,12 @@ class Raster:
         notes: tuple[str, ...],
         reading: tuple[object, ...],
         resources: ExitStack,
+        drafts: Sequence[Reader] = (),
     ) -> None:
-        """`levels` are the picture and then its overviews, largest first."""
+        """`levels` are the picture and then its overviews, largest first.
+
+        `drafts` serve only reduced views: they are not worth decoding as well as the picture.
+        """
         self.scene = scene
         """The image as it was opened, also for a resampled view of it."""
         self.width, self.height = levels[0].width, levels[0].height
@@ -42,7 +46,7 @@ class Raster:
         """How samples become pixels, as numbers and None in nested tuples: equal for equal renderings."""
         self.gsd_given = False
         """Whether the caller gave the resolution, in place of the file."""
-        self._levels, self._resources = levels, resources
+        self._levels, self._drafts, self._resources = levels, drafts, resources
 
     def __enter__(self) -> Raster:
         return self
@@ -96,7 +100,11 @@ class Raster:
         resources = self._resources.enter_context(ExitStack())
 
         def reader(level: Reader, shrink: int) -> Reader:
-            x, y = Axis(0, shrink * level.width / width), Axis(0, shrink * level.height / height)
+            size: tuple[float, float] = level.width, level.height
+            if level in self._drafts:  # Its last row and column may reach past the picture.
+                factor = _factor(self.width, level.width)
+                size = self.width / factor, self.height / factor
+            x, y = Axis(0, shrink * size[0] / width), Axis(0, shrink * size[1] / height)
             view = Resampled(level, x, y, -(-width // shrink), -(-height // shrink))
             if not view.striped or y.step <= 1:
                 return view
@@ -105,6 +113,8 @@ class Raster:
             return strips
 
         full, half = self._level(sx, sy), self._level(2 * sx, 2 * sy)
+        if self._drafts:
+            full = half = self._level(sx, sy, self._drafts)
         levels = [reader(full, 1)]
         if keep and sx * sy > 1 and 3 * width * height <= SIDE_BYTES:
             if not isinstance(levels[0], StripCache):
@@ -116,9 +126,9 @@ class Raster:
             self.scene, self._levels if sx == sy == 1 else levels, size, self.notes, self.reading, resources
         )
 
-    def _level(self, sx: float, sy: float) -> Reader:
-        """The smallest level that is fine enough for steps of `sx` and `sy` pixels."""
-        for level in reversed(self._levels[1:]):
+    def _level(self, sx: float, sy: float, among: Sequence[Reader] = ()) -> Reader:
+        """The smallest overview, or one `among` others, that is fine enough for steps of `sx` and `sy`."""
+        for level in reversed(among or self._levels[1:]):
             fx, fy = _factor(self.width, level.width), _factor(self.height, level.height)
             if fx * fy > 1 and fx <= sx * SLACK and fy <= sy * SLACK:
                 return level

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skysift.errors import SkysiftError
 from skysift.geo.scene import Scene
-from skysift.imagery import Raster, open_raster
+from skysift.imagery import Raster, check_raster, open_raster
 from skysift.imagery.inputs import is_url
 from skysift.imagery.references import files_of
 from skysift.runtime.engine import cores
@@ -85,8 +85,7 @@ class ImageSource(Source):
     def __init__(self, location: Any, reading: Reading, name: str | None = None) -> None:
         super().__init__(location, reading)
         self._open = partial(open_raster, name=name, **reading._asdict())
-        with self._open(location) as raster:
-            self.scene = raster.scene
+        self.scene = check_raster(location, name=name, **reading._asdict())
 
     def pictures(self) -> Iterator[Picture]:
         yield Picture(self.scene, partial(self._open, self.location))
