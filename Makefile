@@ -1,5 +1,5 @@
-# Each target sets up what it needs in a virtual environment of its own. Python 3.11 or later is required.
-PYTHON ?= python3
+# Each target sets up what it needs in a virtual environment of its own.
+PYTHON ?= python$(shell cat .python-version)
 BASE := .venv
 DEV := .venv-dev
 
@@ -30,5 +30,6 @@ $(BASE)/installed: pyproject.toml
 
 $(DEV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(DEV)
-	$(DEV)/bin/pip install -q -e '.[torch,ray,dev]'
+	$(DEV)/bin/pip install -q uv # It unpacks PyTorch four times as fast.
+	$(DEV)/bin/uv pip install -q --python $(DEV) -e '.[torch,ray,dev]'
 	touch $@

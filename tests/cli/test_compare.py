@@ -36,4 +36,4 @@ def test_a_missing_date_gets_one_line(cli, scene):
 )
 def test_compare_has_the_options_of_detect(own, other):
     missing = set(inspect.signature(other).parameters) - set(inspect.signature(own).parameters)
-    assert missing <= {"inputs", "format", "every", "lines", "track"}
+    assert missing <= {"inputs", "format", "every", "lines", "track", "save_model"}

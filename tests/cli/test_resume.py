@@ -52,7 +52,8 @@ main()
 def command(tmp_path_factory):
     path = tmp_path_factory.mktemp("long") / "long.tif"
     write_scene(draw_scene(7168, 768, 2, seed=3)[0], path)
-    return ["detect", str(path), "--device", "cpu", *(word for name in OUTPUTS for word in ("-o", name))]
+    outputs = [word for name in OUTPUTS for word in ("-o", name)]
+    return ["detect", str(path), "--device", "cpu", "--no-zoom", *outputs]  # One view, of four blocks.
 
 
 @pytest.fixture(scope="module")

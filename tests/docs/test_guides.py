@@ -23,7 +23,7 @@ from tests.docs.pages import ROOT, blocks, commands
 from tests.yolo_graphs import write_yolo
 
 GUIDES = [ROOT / "README.md", ROOT / "docs/quickstart.md", *sorted(ROOT.glob("docs/guides/*.md"))]
-BRIEFLY = "[schedule]\nsteps = 2\nbatch = 2\nwindows = [128]\n"
+BRIEFLY = "[schedule]\nsteps = 2\nbatch = 2\nwindows = [256]\n"
 
 
 def write_shapes(path, shapes, **header):
