@@ -15,6 +15,7 @@ from skysift.imagery import read_scene
 from skysift.runtime.model import Model
 from skysift.scan import coordinator
 from skysift.scan.plan import MARGIN, MAX_SIDE, plan
+from skysift.scan.policy import WindowPolicy
 from skysift.scan.windows import CELL, Window
 from tests.scan.paint import paint, paint_model
 
@@ -191,3 +192,19 @@ def test_a_scene_far_too_coarse_is_refused(tmp_path):
     write_scene(paint(64, 64, []), tmp_path / "coarse.tif", gsd=10)
     with pytest.raises(skysift.SkysiftError, match="cannot be seen at 10 m"):
         skysift.detect(tmp_path / "coarse.tif", model=paint_model(gsd=(0.1, 0.9)))
+
+
+def test_flat_ground_is_not_scouted():
+    model, seen = paint_model(), []
+    scout, model.engine.scout = model.engine.scout, lambda shrunk: seen.append(shrunk.size) or scout(shrunk)
+    water = np.random.default_rng(0).integers(0, 4, (2100, 4200, 3), np.uint8) * np.uint8([0, 0, 2])
+    # Its edges are those of cells, so that no cell on its own shows it.
+    found = skysift.detect(paint(0, 0, [(1056, 1056, 64, 64, 0)], canvas=water), model=model)
+    assert len(found) == 1 and not found.report.audit.missed and sum(seen) < water.size / 400
+
+
+@pytest.mark.parametrize(("side", "windows"), [(4096, 4), (8192, 1)])
+def test_in_8_bits_a_full_block_of_a_large_scene_is_one_window(side, windows):
+    policy, active = WindowPolicy(0.1, lean=True), np.ones((64, 64), bool)
+    active[::9, ::9] = False
+    assert len(policy.block_regions(active, Window(0, 0, 2048, 2048), Window(0, 0, side, side))) == windows

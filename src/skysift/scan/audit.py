@@ -2,7 +2,8 @@
 
 There is one rule. The objects in samples of skipped ground, less the false alarms that the detector gives on
 any ground, estimate what the gate missed. While a lower bound on that is more than the recall target allows,
-the thresholds are lowered. While it only seems to be more, the sample grows.
+the thresholds are lowered. While it only seems to be more, the sample grows, unless
+lowering them is cheaper.
 
 Objects come in crowds, and so do false alarms. So what is counted is sites: squares of a sample's size that
 hold a box. Those are nearly independent, and a full car park does not outweigh objects that stand alone.
@@ -63,13 +64,18 @@ def run(
     evidence: list[Checked] = []
     report, level = Audit(), 1.0
     tries = hits = 0  # The samples taken at this level, and the sites that they held.
+
+    def step_cost() -> int:
+        return sum(window.area for window in view.policy.regions(skipped.above(level / STEP), view.extent))
+
     while level and skipped.area():
         allowed = (1 - limits.recall) * _count_sites(known)
         # Each further sample needs a further site, so that one confident false alarm cannot keep it going.
         if tries and (hits < tries or _missed(evidence, skipped, level, limits, doubt) <= allowed):
             break
         uniform: dict[Window, float] = {}
-        if tries > DOUBLINGS or _missed(evidence, skipped, level, limits, SURE) > max(allowed, 1):
+        still_open = tries > DOUBLINGS or (tries > 1 and 0 < step_cost() < sizes[tries] * SAMPLE_SIDE**2)
+        if still_open or _missed(evidence, skipped, level, limits, SURE) > max(allowed, 1):
             # Once half the ground has been paid for, further steps would cost more than all the rest.
             cheap = sum(result.window.area for result in results) < ground / 2
             level = level / STEP if cheap and level / STEP >= LOWEST_LEVEL else 0
@@ -83,7 +89,7 @@ def run(
             heats = skipped.draw(count - count // 4, seed, uniform=False) | uniform
             seen = coordinator.detect("Auditing", sorted(heats, key=lambda window: (window.y0, window.x0)))
             report, tries = replace(report, windows=report.windows + len(seen)), tries + 1
-        sites, new = _new_sites(seen, known)
+        sites, new = _new_sites(seen, known, skipped)
         for (window, *_), scores in zip(seen, sites, strict=True):
             evidence.append(Checked(window.area, scores, heats.get(window, level), window in uniform))
         report, known = replace(report, missed=report.missed + new), Candidates.join([known, boxes_of(seen)])
@@ -98,15 +104,21 @@ def is_new(found: Candidates, known: Candidates) -> np.ndarray:
     return ~np.isin(np.arange(len(found)), i[paired_iou(found.boxes[i], known.boxes[j]) > NMS_IOU])
 
 
-def _new_sites(results: Sequence[WindowResult], known: Candidates) -> tuple[list[list[float]], int]:
-    """For each window, the best score at each site that holds a new object; and how many objects are new."""
+def _new_sites(
+    results: Sequence[WindowResult], known: Candidates, skipped: Skipped
+) -> tuple[list[list[float]], int]:
+    """For each window, the best score at each site that holds a new object; and how many objects are new.
+
+    A window may reach over ground that was scanned. A new box there is one at the threshold, which another
+    window tipped over it, and says nothing of the gate.
+    """
     found, sites = boxes_of(results), [dict[tuple[int, ...], float]() for _ in results]
     if not len(found):
         return [[] for _ in results], 0
     owners = np.repeat(np.arange(len(results)), [len(result.found) for result in results])
     rows = nms(found.boxes, found.scores, NMS_IOU, found.labels)
     rows = rows[is_new(found[rows], known)]
-    for row in rows:
+    for row in rows[skipped.holds(found.boxes[rows, :2])]:
         site = (found.boxes[row, :2] - results[owners[row]].window[:2]) // SAMPLE_SIDE
         sites[owners[row]].setdefault(tuple(site), float(found.scores[row]))
     return [list(each.values()) for each in sites], len(rows)

@@ -15,7 +15,7 @@ from skysift.scan.workers import in_order
 Progress = Callable[[str, int, int], None]
 """Told the stage's name, and how many of its tasks are done out of how many."""
 
-MAX_READERS = 12
+MAX_READERS = 17
 
 
 class Executor(NamedTuple):

@@ -16,6 +16,8 @@ CALL_COST = 12
 """What one more call of the network costs, in cells of area."""
 CUT_COST = 16
 """What cutting between two active cells costs, for the further window that a cut object may need."""
+FULL = 0.9
+"""Regions that cost this share of the whole block give way to it, which leaves fewer seams and no audit."""
 
 _RIM = 2 * MARGIN // CELL
 _Cells = tuple[int, int, int, int]
@@ -28,6 +30,18 @@ def plan(active: np.ndarray, block: Window, extent: Window, side: int = MAX_SIDE
     """
     if not active.any():
         return []
+    regions = _regions(active, block, extent, side)
+    if _pixels(regions) < FULL * block.area or active.all():
+        return regions
+    whole = _regions(np.ones_like(active), block, extent, side)
+    return whole if _pixels(regions) >= FULL * _pixels(whole) else regions
+
+
+def _pixels(windows: list[Window]) -> int:
+    return sum(window.area + CALL_COST * CELL**2 for window in windows)
+
+
+def _regions(active: np.ndarray, block: Window, extent: Window, side: int) -> list[Window]:
     _, rectangles = _cover(active, 0, 0, side)
     rectangles = _joined(np.array(rectangles), side)
     beyond, regions = np.pad(active, 1, mode="edge"), []

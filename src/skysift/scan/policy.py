@@ -11,13 +11,15 @@ from skysift.geometry import paired_iou
 from skysift.runtime.candidates import RIVAL_IOU, Candidates
 from skysift.runtime.foreign import ForeignModel
 from skysift.runtime.model import Model
-from skysift.scan.plan import MAX_MARGIN, plan
+from skysift.scan.plan import MAX_MARGIN, MAX_SIDE, plan
 from skysift.scan.rounding import grown, rounded
 from skysift.scan.tiled import by_call, plan_tiled
 from skysift.scan.windows import BLOCK, Window, tiles, tiles_of
 
 ActiveCells = Sequence[tuple[Window, np.ndarray]]
 """Blocks, each with the mask of its cells that the detector must see."""
+MANY_BLOCKS = 12
+"""A scene with so many keeps the cores busy without cutting full blocks in four, which costs 12% more."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class WindowPolicy:
     """The lengths that windows are grown to, where windows of one shape run together, as on a GPU."""
     largest: tuple[int, int] = (1536, 1536)
     """A window that has to be wider or higher than this, to hold one object, is reduced."""
+    lean: bool = False
+    """Whether the network's maps are in 8 bits, so that a whole block fits in memory as one window."""
 
     plans_by_block: ClassVar[bool] = True
     """Whether a block's regions can run as soon as it is scouted, while its pixels are still at hand."""
@@ -40,11 +44,11 @@ class WindowPolicy:
 
     def block_regions(self, active: np.ndarray, block: Window, extent: Window) -> list[Window]:
         """Windows that hold the active cells of one block, and reach no more than `MAX_MARGIN` beyond it."""
-        return rounded(plan(active, block, extent), self.sides, block.grown(MAX_MARGIN, extent))
+        return rounded(self._plan(active, block, extent), self.sides, block.grown(MAX_MARGIN, extent))
 
     def regions(self, blocks: ActiveCells, extent: Window) -> list[Window]:
         """Windows that hold the active cells of all blocks."""
-        return [self.grown(w, extent) for block, active in blocks for w in plan(active, block, extent)]
+        return [self.grown(w, extent) for block, active in blocks for w in self._plan(active, block, extent)]
 
     def grown(self, window: Window, extent: Window) -> Window:
         """`window`, or a larger one that costs the model no more."""
@@ -64,6 +68,10 @@ class WindowPolicy:
     def distinct(self, found: Candidates, sources: np.ndarray) -> Candidates:
         """One box per object, best first. `sources` numbers the window that each box came from."""
         return found.suppressed(self.iou)
+
+    def _plan(self, active: np.ndarray, block: Window, extent: Window) -> list[Window]:
+        whole = self.lean and extent.area >= MANY_BLOCKS * BLOCK**2
+        return plan(active, block, extent, BLOCK + 2 * MAX_MARGIN if whole else MAX_SIDE)
 
 
 @dataclass(frozen=True)
@@ -107,7 +115,7 @@ class PackingPolicy(TilePolicy):
 def policy_for(model: Model) -> WindowPolicy:
     """The one place where the scan asks what kind of model it has."""
     if not isinstance(model, ForeignModel):
-        return WindowPolicy(model.manifest.nms, model.sides)
+        return WindowPolicy(model.manifest.nms, model.sides, lean=model.engine.arithmetic == "int8")
     iou, detector = model.manifest.nms, model.detector
     if detector.fixed:
         return PackingPolicy(iou, largest=detector.tile, batch=detector.batch)

@@ -25,6 +25,14 @@ class Skipped:
     def above(self, level: float) -> list[tuple[Window, np.ndarray]]:
         return [(block, heat >= level) for block, heat in self._blocks]
 
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """Which of the (N, 2) points lie on it."""
+        cells = coverage([], self._extent)
+        for block, heat in self._blocks:
+            cells[block.slices(self._extent, CELL)] = heat >= 0
+        columns, rows = (points // CELL).astype(int).clip(0, np.array(cells.shape[::-1]) - 1).T
+        return np.asarray(cells[rows, columns])
+
     def remove(self, results: Sequence[WindowResult]) -> None:
         """Take out the cells that the detector saw with some context."""
         seen = coverage((result.window.core(CELL, self._extent) for result in results), self._extent)
