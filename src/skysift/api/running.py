@@ -35,7 +35,7 @@ class Pipeline:
     def __init__(self, plan: Plan, settings: Settings, started: float | None = None) -> None:
         self.settings, self.stages, self._started = settings, plan.stages, started or time.perf_counter()
         self.scanner = settings.scanner()
-        if settings.journal is not None and not self.scanner.model.from_files:
+        if settings.journal is not None and self.scanner.model.fingerprint is None:
             raise SkysiftError(
                 "journal= needs a model from files: nothing tells whether a function has changed"
             )

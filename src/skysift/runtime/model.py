@@ -54,18 +54,13 @@ class Model:
         self.manifest, self.engine, self.origin = manifest, engine, origin
         self._pool = ThreadPoolExecutor(engine.workers, "skysift-network")
 
-    @property
-    def from_files(self) -> bool:
-        """Whether it has a fingerprint, which takes a while to work out."""
-        return self.origin is not None and self.function is None
-
     @cached_property
     def fingerprint(self) -> str | None:
         """A digest of its weights, and of the settings that decide a window's boxes and the scout's cells.
 
         None where that is unknown, as it is for a function.
         """
-        if not (self.origin and self.from_files):
+        if self.origin is None or self.function is not None:
             return None
         manifest, limits = self.manifest, self.manifest.thresholds
         boxes = manifest.classes, manifest.nms, manifest.rivals, limits.min_score

@@ -54,7 +54,7 @@ class Keys:
         reading = digest(raster.width, raster.height, size, notes, polygons)
         image = digest(scene.version, scene.bands and [*scene.bands], reading)
         place = f"{image} {number} Window(x0=0, y0=0, x1={view.raster.width}, y1={view.raster.height})"
-        return digest(run, place, as_array(task.windows).tolist(), task[1:])
+        return digest(run, place, as_array(task.windows).tolist(), (task.scout, task.oan, task.shrink))
 
     @cached_property
     def _model(self) -> str | None:
