@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import skysift
+from benchmarks.scenes import Benchmark
 from skysift.datasets.labels import Dataset
 from skysift.detections import Detections
 from skysift.geo.scene import Scene
@@ -65,6 +67,18 @@ def run_detect(source: Path, options: list[str], geojson: bool) -> Run:
             scenes = [replace(scenes[0], name=str(k)) for k in range(frames)]
         lowered, found = summary["audit"]["lowered"], read_table(table, scenes)
         return Run(seconds, megabytes, summary["scanned"], lowered, found, summary["objects"])
+
+
+def run_in_python(
+    scene: Benchmark, source: Path, model: skysift.Model, gate: str = "scout", **options: object
+) -> Run:
+    """With the model and the libraries loaded. Its memory is not measured."""
+    options |= {"model": model, "classes": scene.classes, "zoom": scene.zoom, "gate": gate}
+    started = time.perf_counter()
+    found = list(skysift.detect_each(source, **options))
+    seconds, reports = time.perf_counter() - started, [each.report for each in found]
+    scanned = float(np.mean([report.scanned for report in reports]))
+    return Run(seconds, 0, scanned, sum(report.audit.lowered for report in reports), found)
 
 
 def read_table(table: Path, scenes: Sequence[Scene]) -> list[Detections]:

@@ -1,7 +1,8 @@
 """YOLO on every tile, as fast as we can make it: no PyTorch, one tile a core, and reading beside compute.
 
-Usage, in Ultralytics' Python: yolo_scan.py MODEL.onnx|MODEL.xml INPUT OUT.csv [CLASS]
-INPUT is an image, a folder of them or an .mp4. The model is the default static export at 1024 px.
+Usage, in Ultralytics' Python: yolo_scan.py MODEL.onnx|MODEL.xml INPUT OUT.csv [CLASS [ZOOM]]
+INPUT is an image or a folder of them. The model is the default static export at 1024 px.
+With ZOOM, each tile is cut so much smaller, and enlarged.
 """
 
 import ast
@@ -53,51 +54,48 @@ def load(path: Path) -> tuple[Callable[[np.ndarray], np.ndarray], dict]:
     return lambda pixels: session.run(None, {"images": pixels})[0], names
 
 
-def starts(length: int) -> list[int]:
-    return sorted({*range(0, length - TILE, STEP), max(length - TILE, 0)})
+def starts(length: int, side: int) -> list[int]:
+    return sorted({*range(0, length - side, STEP * side // TILE), max(length - side, 0)})
 
 
-def strips(source: Path) -> Iterator[tuple[str, int, np.ndarray]]:
+def strips(source: Path, side: int) -> Iterator[tuple[str, int, np.ndarray]]:
     """The name, top and (3, rows, width) pixels of each row of tiles. Nothing is decoded twice."""
-    if source.suffix == ".mp4":
-        import av
-
-        frames = enumerate(av.open(source).decode(video=0))
-        pictures = ((str(k), frame.to_ndarray(format="rgb24")) for k, frame in frames)
-    else:
-        paths = sorted(source.iterdir()) if source.is_dir() else [source]
-        yield from (strip for path in paths if path.suffix == ".tif" for strip in tiff_strips(path))
-        pictures = ((p.stem, cv2.imread(str(p), cv2.IMREAD_COLOR_RGB)) for p in paths if p.suffix != ".tif")
+    paths = sorted(source.iterdir()) if source.is_dir() else [source]
+    yield from (strip for path in paths if path.suffix == ".tif" for strip in tiff_strips(path, side))
+    pictures = ((p.stem, cv2.imread(str(p), cv2.IMREAD_COLOR_RGB)) for p in paths if p.suffix != ".tif")
     for name, rgb in pictures:
-        yield from ((name, y, rgb[y : y + TILE].transpose(2, 0, 1)) for y in starts(len(rgb)))
+        yield from ((name, y, rgb[y : y + side].transpose(2, 0, 1)) for y in starts(len(rgb), side))
 
 
-def tiff_strips(path: Path) -> Iterator[tuple[str, int, np.ndarray]]:
+def tiff_strips(path: Path, side: int) -> Iterator[tuple[str, int, np.ndarray]]:
     import rasterio
 
     with rasterio.Env(GDAL_CACHEMAX=128 * 2**20), rasterio.open(path) as file:
-        for y in starts(file.height):
-            yield path.stem, y, file.read(window=((y, y + TILE), (0, file.width)))
+        for y in starts(file.height, side):
+            yield path.stem, y, file.read(window=((y, y + side), (0, file.width)))
 
 
-def main(model: Path, source: Path, output: Path, only: str | None = None) -> None:
-    infer, names = load(model)
+def main(model: Path, source: Path, output: Path, only: str | None = None, zoom: str = "1") -> None:
+    (infer, names), side = load(model), round(TILE / float(zoom))
 
     def detect(strip: np.ndarray, x: int, y: int) -> np.ndarray:
-        tile, pixels = strip[:, :, x : x + TILE], np.zeros((1, 3, TILE, TILE), np.float32)
+        tile, pixels = strip[:, :, x : x + side], np.zeros((1, 3, TILE, TILE), np.float32)
+        if side != TILE:
+            tile = np.stack([cv2.resize(band, None, fx=TILE / side, fy=TILE / side) for band in tile])
         np.multiply(tile, np.float32(1 / 255), out=pixels[0, :, : tile.shape[1], : tile.shape[2]])
         channels = infer(pixels)[0]
         rows = channels[:, channels[4:-1].max(0) > MIN_SCORE].T
+        rows[:, :4] *= side / TILE
         scores = rows[:, 4:-1]
         return merged(np.c_[rows[:, :2] + (x, y), rows[:, 2:4], rows[:, -1], scores.max(1), scores.argmax(1)])
 
     found, pending = {}, deque()
     with ThreadPoolExecutor(CORES) as pool:
-        for name, y, strip in strips(source):
-            for x in starts(strip.shape[2]):
+        for name, y, strip in strips(source, side):
+            for x in starts(strip.shape[2], side):
                 pending.append(pool.submit(detect, strip, x, y))
                 found.setdefault(name, []).append(pending[-1])
-            while len(pending) > max(len(starts(strip.shape[2])), 4 * CORES):
+            while len(pending) > max(len(starts(strip.shape[2], side)), 4 * CORES):
                 pending.popleft().result()
     rows = {name: merged(np.concatenate([tile.result() for tile in tiles])) for name, tiles in found.items()}
     write(

@@ -12,7 +12,7 @@ Device = Annotated[
     str,
     typer.Option(
         metavar="auto|cpu|cpu-float|cpu-int8|cuda",
-        help="auto takes CUDA where PyTorch has it. cpu-int8 is faster than cpu, and cpu-float exact.",
+        help="auto takes CUDA where PyTorch has it. cpu uses 8 bits where it can, and cpu-float never.",
     ),
 ]
 Gate = Annotated[

@@ -33,7 +33,7 @@ def load(
     """Load a shipped model by name, a model folder, an Ultralytics ONNX export, or a function.
 
     `auto` means CUDA where the model is skysift's own and the card agrees with the CPU on a sample window.
-    `cpu` uses 8-bit integers for part of the work where it can, `cpu-float` for none, and `cpu-int8` for all.
+    `cpu` uses 8-bit integers where it can, `cpu-float` never, and `cpu-int8` throughout or not at all.
 
     A function takes (H, W, 3) uint8 RGB pixels, always of the size `tile` (a side, or width and height; 1024
     by default), and returns `boxes`, `(boxes, scores)` or `(boxes, scores, labels)`. Boxes are (N, 4) x0, y0,
