@@ -21,6 +21,7 @@ from skysift.cli import main
 from skysift.scan import coordinator, journal, tasks
 
 how, moment, count = sys.argv.pop(1).split(":")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 journal.GRACE, coordinator.MAX_READERS, calls = 0, 1, []
 
 def watched(owner, name, counts=lambda *_: True):

@@ -168,4 +168,4 @@ def test_an_erdas_file_stays_in_its_folder(ground, write, tmp_path, whole):
     assert np.array_equal(whole(path).rgb, ground(90, 60))
     path.with_suffix(".ige").rename(tmp_path / "a.ige")
     path.write_bytes(path.read_bytes().replace(b"aaaa.ige", b"../a.ige"))
-    assert "outside its own folder" in refusal(path)
+    assert "../a.ige" in refusal(path)

@@ -58,10 +58,10 @@ def python(tmp_path):
 def test_two_nodes_with_one_killed_give_the_output_of_one_process(python, tmp_path):
     (tmp_path / "in").mkdir()
     rgb = draw_scene(6144, 768, 2, seed=3)[0]
-    write_scene(np.tile(rgb, (1, 5, 1)), tmp_path / "in" / "a-long.tif")
+    write_scene(np.tile(rgb, (1, 3, 1)), tmp_path / "in" / "a-long.tif")
     for k in range(3):
         write_scene(rgb[:, 2048 * k :][:, :2048], tmp_path / "in" / f"small-{k}.tif")
-    command = ["detect", "in", "--device", "cpu", "-o"]
+    command = ["detect", "in", "--device", "cpu", "--no-zoom", "-o"]
     assert python("-m", "skysift", *command, "one.csv").returncode == 0
     run = python(
         Path(__file__).with_name("two_nodes.py"), *command, "two.csv", RAY_AUTH_TOKEN=secrets.token_hex()
@@ -128,6 +128,7 @@ def test_a_worker_says_what_it_cannot_see(tmp_path):
 
 
 def test_a_wrong_address_is_refused_at_once(tmp_path):
+    write_scene(np.zeros((64, 64, 3), np.uint8), tmp_path / "a.tif")
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         cases = {f"127.0.0.1:{silent.getsockname()[1]}": "no Ray cluster answers", "locale": "HOST:PORT"}

@@ -41,6 +41,7 @@ def killing(pool, *arguments):
     return taken(pool, *arguments)
 
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 journal.GRACE, Pool.start, Pool._taken = 0, start_both, interrupting
 sys.argv += ["--cluster", cluster.address]
 try:

@@ -13,6 +13,8 @@ from skysift.nn.network import Network
 from skysift.runtime.bundle import read_manifest
 from tests.training.stored.make import RECIPE, write_crates
 
+pytestmark = pytest.mark.usefixtures("without_onednn")
+
 
 def test_train_renames_classes_and_says_how_few_objects_its_score_rests_on(cli, tmp_path):
     data = write_crates(tmp_path / "data")

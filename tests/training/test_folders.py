@@ -7,6 +7,8 @@ import pytest
 import skysift
 from tests.training.stored.make import RECIPE, write_crates
 
+pytestmark = pytest.mark.usefixtures("without_onednn")
+
 COMMANDS = {
     "train": ["train", "data"],
     "import": ["import", "weights.pth"],

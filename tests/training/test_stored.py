@@ -14,6 +14,8 @@ from skysift.runtime.bundle import read_manifest
 from skysift.training import loop
 from tests.training.stored.make import outputs
 
+pytestmark = pytest.mark.usefixtures("without_onednn")
+
 
 @pytest.fixture(params=["format-1"])
 def stored(request, tmp_path):
