@@ -3,17 +3,22 @@
 Crowds hide a gate's losses, since one active cell keeps all its neighbours.
 """
 
+import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
+import rasterio
 
 import skysift
 from benchmarks.arguments import header, parser_for, row
+from benchmarks.scenes import Benchmark
 from skysift.datasets.labels import LabelledImage, labelled
 from skysift.datasets.loading import read_dataset
 from skysift.evaluation.gating import found
+from skysift.files import staging
 from skysift.geometry import from_corners, to_corners
 
 CELL, CELLS = 512, 8
@@ -70,13 +75,42 @@ def scene(
         own = cutouts[rng.integers(len(cutouts))]
         patch, box, name = own[rng.integers(len(own))]
         x, y = rng.integers(CELL // 4, CELL // 2, 2)
-        under, alpha = ground[y : y + PATCH, x : x + PATCH], _alpha(box)
-        under[:] = cv2.blendLinear(patch, under, alpha, 1 - alpha)
+        _paste(patch, box, ground[y : y + PATCH, x : x + PATCH])
         rgb[top : top + CELL, left : left + CELL] = ground
         boxes.append(box + np.array([left + x, top + y, 0, 0, 0]))
         names.append(name)
     gain, veil = {"hazy": (0.45, 115), "dark": (0.35, 0)}.get(condition, (1, 0))
     return cv2.convertScaleAbs(rgb, None, gain, veil), labelled("", None, to_corners(np.array(boxes)), names)
+
+
+def strewn(mosaic: Benchmark, cutouts: list[list[Cutout]], count: int, seed: int) -> Benchmark:
+    """A copy of a mosaic with objects pasted far from all others. Only these are labelled."""
+    target = mosaic.folder.with_name(f"{mosaic.folder.name}-lone-{count}")
+    if not (target / "labelTxt").is_dir():
+        [image], rng = read_dataset(mosaic.folder).images, np.random.default_rng(seed)
+        taken, rows = image.corners.mean(1), []
+        with staging(target) as scratch:
+            copy = shutil.copytree(mosaic.folder / "images", scratch / "images") / image.image.name
+            with rasterio.open(copy, "r+") as file:
+                while len(rows) < count:
+                    x, y = corner = rng.integers((file.width - PATCH, file.height - PATCH))
+                    if abs(taken - corner).max(1).min() < CELL:
+                        continue
+                    own, window = cutouts[rng.integers(len(cutouts))], ((y, y + PATCH), (x, x + PATCH))
+                    patch, box, name = own[rng.integers(len(own))]
+                    under = file.read(window=window).transpose(1, 2, 0).copy()
+                    _paste(patch, box, under)
+                    file.write(under.transpose(2, 0, 1), window=window)
+                    rows.append([*(to_corners(box) + corner).round(1).ravel(), name, 0])
+                    taken = np.vstack([taken, corner])
+            (scratch / "labelTxt").mkdir()
+            np.savetxt(scratch / "labelTxt" / f"{image.name}.txt", rows, "%s")
+    return replace(mosaic, folder=target)
+
+
+def _paste(patch: np.ndarray, box: np.ndarray, under: np.ndarray) -> None:
+    alpha = _alpha(box)
+    under[:] = cv2.blendLinear(patch, under, alpha, 1 - alpha)
 
 
 def _rgb(image: LabelledImage) -> np.ndarray:
