@@ -72,3 +72,5 @@ class SavedEvidence(NamedTuple):
     evidence: Evidence
     classes: tuple[str, ...]
     """Those that were sought. It says nothing about any other choice."""
+    min_score: float
+    """Nor does it about weaker boxes than this."""

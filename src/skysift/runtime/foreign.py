@@ -97,13 +97,14 @@ class ForeignModel(Model):
     def _load_gate(self, folder: Path) -> None:
         try:
             record = self.manifest.architecture[LEARNT]
-            source, sought = FeatureSource(folder, tuple(record["knows"]), record["terms"]), record["sought"]
-        except (KeyError, TypeError) as error:
+            source = FeatureSource(folder, tuple(record["knows"]), record["terms"])
+            sought, min_score = tuple(record["sought"]), float(record["min_score"])
+        except (KeyError, TypeError, ValueError) as error:
             raise SkysiftError(f"{folder}: architecture.{LEARNT} is not as a scan saved it") from error
         net, evidence = FeatureNet(source, self._device), Evidence.read(folder / EVIDENCE)
         if any(head.shape != (net.width + 1, net.width + 2) for head in evidence.heads.values()):
             raise SkysiftError(f"{folder / EVIDENCE} was not learnt on the scout beside it")
-        self._nets["scout"], self.saved = net, SavedEvidence(evidence, tuple(sought))
+        self._nets["scout"], self.saved = net, SavedEvidence(evidence, sought, min_score)
 
     def _layout(self, sizes: Sequence[tuple[int, int]]) -> list[list[list[Place]]]:
         """How images of these (width, height) sizes are laid out: per call, per canvas, their places."""

@@ -99,7 +99,9 @@ class Scanner:
     def gate_trainer(self) -> GateTrainer | None:
         """What learns the gate over one run, if the model needs that."""
         labels = self.model.labels_of(self.classes).tolist()
-        return GateTrainer(self.model, self.gate, labels) if learns(self.model, self.gate) else None
+        return (
+            GateTrainer(self.model, self.gate, labels, self.floor) if learns(self.model, self.gate) else None
+        )
 
     def plan(self, raster: Raster, resolution: Resolution) -> Plan:
         labels = self.model.labels_of(self.classes).tolist()

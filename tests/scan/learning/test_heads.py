@@ -37,13 +37,28 @@ def test_what_two_images_teach_adds_up_to_what_both_do():
 
 
 @pytest.mark.parametrize(
-    ("sites", "chance", "share"), [(0, 0, 0.01), (49, 0, 0.5), (199, 0, 1), (199, 3e-4, 0.5)]
+    ("sites", "chance", "known", "share"),
+    [
+        (20, 0, True, 0),
+        (49, 0, False, 0.5),
+        (49, 0, True, 1),
+        (199, 0, False, 1),
+        (199, 4e-4, True, 0.5),
+        (10**6, 2e-3, True, 0),
+    ],
 )
-def test_the_rule_skips_what_the_evidence_allows(sites, chance, share):
+def test_the_rule_skips_what_the_evidence_allows(sites, chance, known, share):
     evidence = Evidence(sites={0: sites}, cells=10_000)
-    assert stopping.skippable(np.full(10_000, chance), 10_000, evidence) == pytest.approx(
-        10_000 * share, abs=1
-    )
+    skipped = stopping.skippable(np.full(10_000, chance), 10_000, evidence, known)
+    assert skipped == pytest.approx(10_000 * share, abs=1)
+
+
+def test_evidence_opens_as_it_was_first_stored(tmp_path):
+    sums = {"cells": 900, "tiles": 9, "occupied": 2, "sampled": 8, "expected": 0.5, "observed": 1.1}
+    keyed = {"heads": np.ones((1, 3, 4)), "heads_labels": [-1], "sites": [2, 0.5], "sites_labels": [0, 3]}
+    np.savez(tmp_path / "evidence.npz", **sums, **keyed)
+    read = vars(Evidence.read(tmp_path / "evidence.npz"))
+    assert read.pop("heads")[-1].shape == (3, 4) and read == sums | {"sites": {0: 2, 3: 0.5}}
 
 
 def test_the_scout_knows_classes_by_their_usual_names_only():

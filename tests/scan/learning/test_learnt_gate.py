@@ -92,15 +92,15 @@ def test_it_skips_most_ground_and_keeps_the_objects_that_stand_alone(net, knows)
     assert found.report.gate == "scout" and found.report.audit.windows
 
 
-def test_a_few_objects_vouch_for_next_to_nothing(net):
+def test_a_few_objects_vouch_for_nothing(net):
     cells = strays(4)
     found = scan(cells)
-    assert places(found) == expected(cells) and found.report.scanned > 0.93
+    assert places(found) == expected(cells) and found.report.scanned == 1
 
 
 def test_one_crowd_is_no_more_evidence_than_the_few_places_that_it_covers(net):
     crowd = [(x, y, RED, 0.9) for x in range(16) for y in range(16)]
-    assert scan(crowd).report.scanned > 0.93
+    assert scan(crowd).report.scanned == 1
 
 
 def test_features_that_show_nothing_lose_nothing(net):
@@ -143,6 +143,17 @@ def test_boxes_that_only_packed_windows_give_are_not_reported(net):
     assert places(scan(cells, fanciful)) == expected(cells)
 
 
+def test_weak_objects_that_stand_alone_are_kept_among_false_leads(net):
+    def fanciful(pixels):
+        boxes, scores, labels = find(pixels)
+        if (pixels == foreign.FILL).any():
+            return np.r_[boxes, [[4, 4, 16, 16]]], np.r_[scores, 0.45], np.r_[labels, RED]
+        return boxes, scores, labels
+
+    cells = town() + strays(12, score=0.3)
+    assert places(scan(cells, fanciful)) == expected(cells)
+
+
 def test_a_scene_with_too_many_features_to_hold_is_learnt_in_strips(net, monkeypatch):
     monkeypatch.setattr(gate, "MOST_BYTES", 50_000)
     cells = town() + strays(10)
@@ -179,24 +190,20 @@ def test_learning_carries_on_across_a_folder_whatever_the_workers(net, folder, m
         np.testing.assert_array_equal(one.report.windows, other.report.windows)
 
 
-def test_an_interrupted_scan_resumes_to_the_same_result(net, tmp_path, monkeypatch):
+def test_an_interrupted_folder_resumes_to_the_same_result(net, folder, tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "GRACE", 0)
-    cv2.imwrite(str(path := tmp_path / "a.png"), speckled(SIDE, SIDE, town() + strays(5))[..., ::-1])
-    model, steps = skysift.load(write_yolo(tmp_path / "m.onnx", size=(TILE, TILE))), []
-    whole = skysift.detect(path, model=model, progress=lambda stage, *_: steps.append(stage))
-    left = iter(range(len(steps) - 3, -1, -1))
-
-    def interrupt(*_):
-        if not next(left):
-            raise KeyboardInterrupt
-
+    images = sorted(folder[0].iterdir())[:4]
+    model = skysift.load(write_yolo(tmp_path / "m.onnx", size=(TILE, TILE)))
+    whole = list(skysift.detect_each(images, model=model))
     with pytest.raises(KeyboardInterrupt):
-        skysift.detect(path, model=model, journal=tmp_path / "j", progress=interrupt)
-    run = skysift.detect_each(path, model=model, journal=tmp_path / "j")
-    [resumed] = run
-    np.testing.assert_array_equal(resumed.report.windows, whole.report.windows)
-    np.testing.assert_array_equal(resumed.boxes, whole.boxes)
-    assert run.summary()["resumed"] > len(steps) / 2
+        for k, _ in enumerate(skysift.detect_each(images, model=model, journal=tmp_path / "j")):
+            if k == 1:
+                raise KeyboardInterrupt
+    run = skysift.detect_each(images, model=model, journal=tmp_path / "j")
+    for resumed, first in zip(run, whole, strict=True):
+        np.testing.assert_array_equal(resumed.report.windows, first.report.windows)
+        np.testing.assert_array_equal(resumed.boxes, first.boxes)
+    assert run.summary()["resumed"] > 100 and whole[-1].report.scanned < 0.7
 
 
 def test_a_saved_gate_needs_no_evidence_from_the_next_scene(tmp_path):
@@ -207,6 +214,8 @@ def test_a_saved_gate_needs_no_evidence_from_the_next_scene(tmp_path):
     cells = strays(3, seed=5, side=2048)
     found = skysift.detect(speckled(2048, 2048, cells), model=tmp_path / "saved")
     assert places(found) == expected(cells) and found.report.scanned < 0.4
+    weaker = skysift.detect_each([speckled(1024, 1024, [])], model=tmp_path / "saved", min_score=0.1)
+    assert next(iter(weaker)).report.scanned == 1
     terms = found.provenance.terms
     assert terms == first.provenance.terms and "AGPL" in terms and "ImageNet" in terms and "DOTA" not in terms
 

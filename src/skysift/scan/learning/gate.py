@@ -119,7 +119,7 @@ class LearntGate:
             unseen, evidence = unseen[np.argsort(fitter.chances[unseen], kind="stable")], fitter.evidence
             untried = self.chosen and any(label not in evidence.sites for label in self.unknown)
             needed = len(unseen) - (not untried) * stopping.skippable(
-                fitter.chances[unseen], fitter.gained.cells, evidence
+                fitter.chances[unseen], fitter.gained.cells, evidence, not self.unknown
             )
             if not needed:
                 return

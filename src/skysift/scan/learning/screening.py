@@ -10,17 +10,16 @@ from functools import cached_property
 
 import numpy as np
 
+from skysift.geometry import hulls, overlapping_pairs
 from skysift.runtime.candidates import Candidates
-from skysift.scan.audit import is_new
 from skysift.scan.coordinator import Coordinator
 from skysift.scan.inference import WindowResult, boxes_of
 from skysift.scan.learning.stopping import CONFIDENT
 from skysift.scan.tiled import shares
 from skysift.scan.windows import CELL, Window, coverage
 
-FEWEST_WEAK = 4
-STRONG = 0.6
-"""A lead is followed if it is confident, or has this share of its class's best score in a whole tile."""
+SECOND_LOOK = 320
+"""The side of a window in which a lone object scores about as it does in its tile."""
 
 
 @dataclass(frozen=True)
@@ -69,15 +68,7 @@ class Screener(Coordinator):
         numbers = {tile: k for k, tile in enumerate(self.tiles)}
         self.scan_tiles(stage, [numbers[window] for window in windows if window in numbers])
         leads = self._leads(stage, [window for window in windows if window not in numbers])
-        strong = self._strong(leads)
-        self._follow(stage, leads[strong], weak_too=False)
-        # Weak leads are followed, best first and ever more at a time, while half of them come true.
-        weak, count = leads[~strong].ranked(), FEWEST_WEAK
-        while len(weak := self._open(weak)):
-            batch, weak, count = weak[:count], weak[count:], 2 * count
-            self._follow(stage, batch, weak_too=True)
-            if is_new(batch, boxes_of(self.results())).mean() > 0.5:
-                break
+        self.scan_tiles(stage, self._tiles_of(self._confirmed(stage, leads)))
 
     def scan_tiles(self, stage: str, numbers: Sequence[int]) -> None:
         """From the top down, so that a file is read in its own order."""
@@ -89,36 +80,31 @@ class Screener(Coordinator):
             holds = ((corners[:, :2] <= result.window[:2]) & (corners[:, 2:] >= result.window[2:])).all(1)
             self.scanned[numbers[holds.argmax()]].append(result)
 
-    def _follow(self, stage: str, leads: Candidates, weak_too: bool) -> None:
-        """Scan their tiles. Most false leads end in a cheaper look first, at a quarter of a tile."""
-        quarters = list(dict.fromkeys(self._quarter(centre) for centre in leads.boxes[:, :2]))
-        if len(set(self._tiles_of(leads))) > max(len(quarters) / 2, 2):
-            leads = self._leads(stage, quarters)
-        self.scan_tiles(stage, self._tiles_of(leads[self._strong(leads) | weak_too]))
+    def _confirmed(self, stage: str, leads: Candidates) -> Candidates:
+        """Most false leads end in a second look, with more around them. The others are given back."""
+        if len(set(self._tiles_of(leads))) <= 1:
+            return leads
+        view = self.job.view
+        side = min(SECOND_LOOK, min(view.policy.largest) // (2 * CELL) * CELL)
+        fits = leads.boxes[:, 2:4].max(1) <= side / 2
+        # Near leads share a window, in which each has a quarter of its side around it, or more.
+        step = max(side // (2 * CELL), 1) * CELL
+        room = np.maximum(np.array(view.extent[2:]) - side + CELL - 1, 0) // CELL * CELL
+        starts = (np.rint((leads.boxes[fits, :2] - side / 2) / step).astype(np.int64) * step).clip(0, room)
+        windows = [Window(x, y, x + side, y + side) for x, y in np.unique(starts, axis=0).tolist()]
+        again = self._leads(stage, [window.grown(0, view.extent) for window in windows])
+        repeated = np.isin(
+            np.arange(len(again)), overlapping_pairs(hulls(again.boxes), hulls(leads.boxes))[0]
+        )
+        return Candidates.join([leads[~fits], again[repeated | (again.scores >= CONFIDENT)]])
 
     def _leads(self, stage: str, windows: Sequence[Window]) -> Candidates:
+        """The boxes in these windows whose tiles have not been scanned."""
         self.screened.extend(windows)
-        return self._open(boxes_of(super().detect(stage, windows)))
-
-    def _open(self, leads: Candidates) -> Candidates:
-        """Those whose tiles have not been scanned."""
-        return leads[~np.isin(self._tiles_of(leads), list(self.scanned))]
-
-    def _strong(self, leads: Candidates) -> np.ndarray:
-        known, best = boxes_of(self.results()), np.zeros(len(self.job.view.model.classes))
-        np.maximum.at(best, known.labels, known.scores)
-        return np.asarray(leads.scores >= np.minimum(STRONG * best[leads.labels], CONFIDENT))
+        found = boxes_of(super().detect(stage, windows))
+        return found[~np.isin(self._tiles_of(found), list(self.scanned))]
 
     def _tiles_of(self, found: Candidates) -> list[int]:
         last = np.array(self.owners.shape[::-1]) - 1
         columns, rows = (found.boxes[:, :2] // CELL).astype(np.int64).clip(0, last).T
         return list(self.owners[rows, columns].tolist())
-
-    def _quarter(self, centre: np.ndarray) -> Window:
-        """A window of half a tile's sides with `centre` in its middle half. Near centres share one."""
-        view = self.job.view
-        sides = np.array(view.policy.largest) // (2 * CELL) * CELL
-        step = np.maximum(sides // (2 * CELL), 1) * CELL
-        room = np.maximum(np.array(view.extent[2:]) - sides + CELL - 1, 0) // CELL * CELL
-        start = (np.rint((centre - sides / 2) / step).astype(np.int64) * step).clip(0, room)
-        return Window(*start.tolist(), *(start + sides).tolist()).grown(0, view.extent)

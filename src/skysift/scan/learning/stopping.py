@@ -3,12 +3,11 @@
 Objects come in crowds, so the unit is a site: a small square of ground that holds a box. A full car park then
 cannot outweigh objects that stand alone.
 
-After n sites, the next lies on skipped ground with a chance of
+After n sites, the next may lie on skipped ground in two ways, and each must have a chance under 1 - RECALL:
 
-    (the sites that the heads expect there + the skipped share of the ground) / (n + 1).
-
-The second term stands for a kind of object that has not been met yet, and may lie anywhere. Ground is skipped
-only as far as this chance stays under 1 - RECALL. With few sites, that is next to none.
+- The heads expect some sites there. That number over n + 1 is the first chance.
+- It is of a kind that has not been met, which has a chance of 1 / (n + 1), and may lie anywhere. That times
+  the skipped share of the ground is the second.
 """
 
 import numpy as np
@@ -17,6 +16,10 @@ from skysift.runtime.candidates import Candidates
 from skysift.runtime.evidence import Evidence
 
 RECALL = 0.99
+FEWEST_SITES = 30
+"""With fewer, those chances are themselves too uncertain, and nothing is skipped."""
+UNMET_IF_KNOWN = 0.5
+"""The scout has met most kinds of its own classes before, so the second chance is this many times as high."""
 SITE = 128
 """A site's side, in pixels."""
 CONFIDENT, WEAK = 0.5, 0.1
@@ -38,12 +41,16 @@ def site_shares(found: Candidates) -> np.ndarray:
     return np.asarray(best[sites] * worth / np.bincount(sites, worth)[sites])
 
 
-def skippable(chances: np.ndarray, cells: int, evidence: Evidence) -> int:
+def skippable(chances: np.ndarray, cells: int, evidence: Evidence, known: bool) -> int:
     """How many unscanned cells may be skipped, from the start of their rising `chances`.
 
     They are among the `cells` of one image, which gets its share, by area, of the loss allowed so far.
+    `known` says that the scout was trained on every class sought.
     """
+    if evidence.total < FEWEST_SITES:
+        return 0
+    allowed = (1 - RECALL) * (evidence.total + 1)
     correction = (evidence.observed + 1) / (evidence.expected + 1)
-    unlikely = chances[: np.searchsorted(chances, UNLIKELY)].astype(np.float64)
-    lost = np.cumsum(correction * unlikely + 1 / evidence.cells)
-    return int(np.searchsorted(lost, (1 - RECALL) * (evidence.total + 1) * cells / evidence.cells))
+    lost = correction * np.cumsum(chances[: np.searchsorted(chances, UNLIKELY)], dtype=np.float64)
+    most = cells * allowed / (UNMET_IF_KNOWN if known else 1)
+    return int(min(np.searchsorted(lost, allowed * cells / evidence.cells), most))

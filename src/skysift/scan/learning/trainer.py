@@ -23,13 +23,14 @@ def learns(model: Model, gate: str) -> bool:
 
 
 class GateTrainer:
-    def __init__(self, model: Model, gate: str, labels: Sequence[int]) -> None:
+    def __init__(self, model: Model, gate: str, labels: Sequence[int], min_score: float) -> None:
         assert isinstance(model, ForeignModel)
         self._model, self._name, self.net = model, gate, model.feature_net(gate)
         self._classes = {label: model.classes[label] for label in labels}
-        self._saved = model.saved if gate == "scout" else None
-        self._resumes = self._saved is not None and self._saved.classes == tuple(self._classes.values())
-        self.evidence = RunEvidence(self._saved.evidence if self._saved and self._resumes else Evidence())
+        self._min_score, saved = min_score, model.saved if gate == "scout" else None
+        suits = saved and saved.classes == tuple(self._classes.values()) and saved.min_score <= min_score
+        self._afresh = bool(saved and not suits)
+        self.evidence = RunEvidence(saved.evidence if saved and suits else Evidence())
 
     @property
     def terms(self) -> str:
@@ -44,8 +45,8 @@ class GateTrainer:
     def notes(self, scanned: float) -> Iterator[str]:
         """For the summary of a run that scanned this share of its ground."""
         evidence = self.evidence.combined
-        if self._saved and not self._resumes:
-            yield "The saved gate was learnt for other classes than those sought, so it was learnt afresh."
+        if self._afresh:
+            yield "The saved gate is for other classes or a higher --min-score, so it was learnt afresh."
         if not evidence.tiles:
             return
         sites = (
@@ -64,7 +65,12 @@ class GateTrainer:
     def save(self, folder: Path) -> None:
         """As a model folder that needs nothing else; for a function, nothing but the function."""
         model, source = self._model, self.net.source
-        record = {"sought": list(self._classes.values()), "knows": source.classes, "terms": source.terms}
+        record = {
+            "sought": list(self._classes.values()),
+            "min_score": self._min_score,
+            "knows": source.classes,
+            "terms": source.terms,
+        }
         architecture = {key: value for key, value in model.manifest.architecture.items() if key != "scout"}
         changes = {
             "architecture": architecture | {LEARNT: record},
