@@ -58,7 +58,7 @@ def python(tmp_path):
 def test_two_nodes_with_one_killed_give_the_output_of_one_process(python, tmp_path):
     (tmp_path / "in").mkdir()
     rgb = draw_scene(6144, 768, 2, seed=3)[0]
-    write_scene(np.tile(rgb, (1, 3, 1)), tmp_path / "in" / "a-long.tif")
+    write_scene(np.tile(rgb, (1, 5, 1)), tmp_path / "in" / "a-long.tif")
     for k in range(3):
         write_scene(rgb[:, 2048 * k :][:, :2048], tmp_path / "in" / f"small-{k}.tif")
     command = ["detect", "in", "--device", "cpu", "--no-zoom", "-o"]

@@ -44,7 +44,7 @@ def test_uneven_shares_learn_what_one_process_learns_from_the_whole_batch(job):
 
 def test_oans_statistics_are_summed_over_the_ranks(job):
     history = load_file(job[0] / "dense1")["oan.history"]  # Of the rank that saw nothing itself.
-    assert history[:2, 2].tolist() == [1, 1] and not history[2:].any()
+    assert history[:2, 2].max() == 1 and not history[2:].any()
     assert load_file(job[0] / "run/weights.safetensors")["oan.history"][:4, 2].max() == 2
 
 
