@@ -214,8 +214,9 @@ def test_a_saved_gate_needs_no_evidence_from_the_next_scene(tmp_path):
     cells = strays(3, seed=5, side=2048)
     found = skysift.detect(speckled(2048, 2048, cells), model=tmp_path / "saved")
     assert places(found) == expected(cells) and found.report.scanned < 0.4
-    weaker = skysift.detect_each([speckled(1024, 1024, [])], model=tmp_path / "saved", min_score=0.1)
-    assert next(iter(weaker)).report.scanned == 1
+    assert (
+        skysift.detect(speckled(1024, 1024, []), model=tmp_path / "saved", min_score=0.1).report.scanned == 1
+    )
     terms = found.provenance.terms
     assert terms == first.provenance.terms and "AGPL" in terms and "ImageNet" in terms and "DOTA" not in terms
 
