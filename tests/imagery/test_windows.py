@@ -111,7 +111,7 @@ def test_views_match_opencv(fx, fy, ground):
     with open_raster(rgb, gsd=0.5) as raster:
         view = raster.resampled(fx, fy)
         size = round(700 * fx), round(500 * fy)
-        expected = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if fx < 1 else cv2.INTER_LINEAR)
+        expected = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if fx < 1 else cv2.INTER_CUBIC)
         assert abs(view.read(0, 0, *size).rgb - expected.astype(int)).mean() < 1
         assert view.scene is raster.scene and view.pixel_size == pytest.approx((0.5 / fx, 0.5 / fy))
 

@@ -2,6 +2,7 @@
 
 A whole-number step is an exact area average. Any other is one to within a few grey levels: whole blocks are
 averaged, then a box filter and bilinear interpolation do the rest, in weights that floats hold exactly.
+Enlarging is bicubic, since small objects are then found more often than with bilinear interpolation.
 """
 
 import math
@@ -15,6 +16,8 @@ from skysift.imagery.pixels import Canvas, Filter, Pixels, Reader, blank, masked
 
 PIECE = 2400
 """About the side of the most source pixels that are read at once."""
+CACHED = 2**16
+"""So many samples are enlarged at a time, which then stay in the processor's cache."""
 MIN_COVER = 64
 """Of 255: how much of a new pixel must be valid for it to be."""
 
@@ -47,7 +50,7 @@ class Axis:
         anchor = math.floor(self.origin)
         centres = (self.origin - anchor + (np.arange(start, stop) + 0.5) * self.step) / self.block - 0.5
         centres = np.round(centres * 32) / 32
-        reach = len(self.kernel) // 2
+        reach = 1 if self.step <= 1 and not self.exact else len(self.kernel) // 2
         first, last = math.floor(centres[0]) - reach, math.ceil(centres[-1]) + reach
         return anchor + first * self.block, anchor + (last + 1) * self.block, centres - first
 
@@ -97,6 +100,8 @@ class Resampled(Filter):
     def _interpolated(self, image: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
         if self._x.exact and self._y.exact:
             return image
+        if max(self._x.step, self._y.step) <= 1:
+            return _cubic_rows(cv2.transpose(_cubic_rows(cv2.transpose(image), xs)), ys)
         if len(self._x.kernel) > 1 or len(self._y.kernel) > 1:
             image = cv2.sepFilter2D(image, -1, self._x.kernel, self._y.kernel)
         result = np.empty((len(ys), len(xs), *image.shape[2:]), np.uint8)
@@ -108,6 +113,24 @@ class Resampled(Filter):
                 part, grid[0], grid[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
             )
         return result
+
+
+def _cubic_rows(image: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The rows at `centres`, by OpenCV's cubic kernel in 64ths. Its own `remap` takes twice as long."""
+    taps = np.floor(centres) + np.arange(-1, 3)[:, None]
+    d = abs(taps - centres)
+    kernel = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (d - 1) * (d - 2) ** 2)
+    # Rounding the running sum keeps the total at 64.
+    weights = np.diff(np.round(64 * kernel.cumsum(0)), axis=0, prepend=0).astype(np.int16)[..., None]
+    source, taps = image.reshape(len(image), -1), taps.astype(int).clip(0, len(image) - 1)
+    result, step = np.empty((len(centres), source.shape[1]), np.uint8), -(-CACHED // source.shape[1])
+    for start in range(0, len(centres), step):
+        rows = slice(start, start + step)
+        total = source[taps[0, rows]] * weights[0, rows] + 32
+        for k in 1, 2, 3:
+            total += source[taps[k, rows]] * weights[k, rows]
+        result[rows] = (total >> 6).clip(0, 255)
+    return result.reshape(len(centres), *image.shape[1:])
 
 
 def _clamped(start: int, stop: int, length: int) -> tuple[int, int, int, int]:
