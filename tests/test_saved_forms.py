@@ -62,7 +62,7 @@ def on_its_side(path, rgb):
 LOSSLESS = {
     "tiled": lambda path, rgb: geotiff(path, rgb, tiled=True, compress="deflate"),
     "bigtiff": lambda path, rgb: geotiff(path, rgb, bigtiff="yes", interleave="band"),
-    "cog": lambda path, rgb: geotiff(path, rgb, driver="COG"),
+    "cog": lambda path, rgb: geotiff(path, rgb, driver="COG", overviews="none"),
     "uint16": lambda path, rgb: geotiff(path, rgb.astype(np.uint16) * 8),
     "float": lambda path, rgb: geotiff(path, rgb.astype(np.float32) / 255),
     "rgba": lambda path, rgb: geotiff(path, with_band(rgb, 255), alpha="yes"),
@@ -70,6 +70,7 @@ LOSSLESS = {
     "png": lambda path, rgb: picture(path.with_suffix(".png"), rgb, compress_level=1),
 }
 OTHERS = {
+    "overviews": lambda path, rgb: geotiff(path, rgb, driver="COG"),
     "jpeg tiles": lambda path, rgb: geotiff(path, rgb, tiled=True, compress="jpeg", photometric="ycbcr"),
     "collar": lambda path, rgb: geotiff(
         path,

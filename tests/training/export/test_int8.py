@@ -60,7 +60,8 @@ def test_a_model_with_a_mixed_trunk_keeps_its_arithmetic(tmp_path):
 
 
 @pytest.mark.usefixtures("few_suffice")
-def test_graphs_are_added_and_agree_with_the_floats(floats, corpus):
+def test_graphs_are_added_and_agree_with_the_floats(floats, corpus, monkeypatch):
+    monkeypatch.setattr(int8, "MOST_ERROR", 0.5)  # So few images leave the ranges too narrow.
     int8.add_int8(read_manifest(floats), floats, corpus)
     assert rounded(floats) == {"probe", "scout", "trunk", "head"}
     engine = skysift.load(floats, "cpu").engine
