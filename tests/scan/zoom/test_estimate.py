@@ -71,3 +71,10 @@ def test_a_description_gives_the_estimate_and_its_source(tmp_path):
     cv2.imwrite(path := tmp_path / "lot.png", car_park(0.1)[..., ::-1])
     line = describe_raster(path, Scanner(sized_model()).resolution)["ground resolution"]
     assert float(line.split()[0]) == pytest.approx(0.1, rel=0.15) and "estimated" in line
+
+
+def test_a_picture_at_the_usual_resolution_needs_one_place_looked_at():
+    model = sized_model()
+    with open_raster(np.tile(car_park(0.125), (4, 4, 1))) as raster:
+        assert Scanner(model).resolution(raster).gsd == pytest.approx(0.125, rel=0.15)
+    assert len(model.engine.trunk_pixels) <= 3

@@ -5,7 +5,7 @@ is 90 px long says 5 cm per pixel. The same object may be a ship at another zoom
 and shapes, so that vote is spread thin.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -15,7 +15,7 @@ from skysift.geo.resolution import Resolution
 from skysift.geometry import iou
 from skysift.imagery import Raster
 from skysift.nn.grids import SCOUT_CELL, SCOUT_SHRINK
-from skysift.runtime.candidates import Candidates
+from skysift.runtime.candidates import NOTHING, Candidates
 from skysift.runtime.model import Model
 from skysift.scan.windows import Window
 from skysift.scan.zoom.sizes import density, is_cut, table
@@ -24,18 +24,21 @@ SAMPLE = 6144, 4096
 """Only so much of a picture's middle is searched."""
 PHOTO = 64e6
 """A picture with more pixels than this is no single photo, and may be a mosaic of several resolutions."""
-SCOUTED = 1.5e6
+SCOUTED = 0.8e6
 """The most pixels that the scout is given at once."""
 SIDE, SITES = 224, 4
 """The side of the detector's windows, and how many places it looks at."""
-SHRINKS = 0.5, 1, 2, 4, 8
+SHRINKS, CLOSER = (1, 2, 4, 8), 0.5
+"""Each place is seen reduced by these, and enlarged too unless that shows the picture to be fine enough."""
 CHANCE = 0.25
 """The weight of an object's being none of the things that the detector took it for."""
 DISTINCT = 1.7
 """Two estimates disagree if one is this many times the other."""
-LIKELY, CERTAIN = 1.5, 8
-"""An estimate stands if its log-likelihood is so far above any that disagrees, and ends the search from so
-far."""
+PLAUSIBLE, LIKELY = 0.3, 1.5
+"""How far an estimate's log-likelihood must be above any that disagrees: to reduce a picture that seems too
+fine, and otherwise."""
+AMPLE, CERTAIN = 3, 8
+"""The same, to end the search: where the estimate changes little, and otherwise."""
 CANDIDATES = np.geomspace(0.005, 20, 280)
 """In the unit of the model's sizes, per pixel."""
 
@@ -55,22 +58,29 @@ def estimate_resolution(raster: Raster, model: Model) -> Resolution:
     """Unknown, unless the objects are clear about it. The model must be one that `can_estimate`."""
     record, mosaic = model.manifest.zoom, raster.width * raster.height > PHOTO
     assert record is not None
-    total, opinions = np.zeros(len(CANDIDATES)), []
-    for number, site in enumerate(_sites(raster, model)):
-        votes = _votes(_boxes_at(raster, model, site), model)
-        total += votes
-        if (own := _verdict(votes)).lead >= LIKELY:
+    suited = min(size.lengths[1] / max(size.best, size.usual) for size in record.classes.values())
+    search, verdict, opinions = _Search(raster, model), Verdict(suited, 0), []
+    for site in _sites(raster, model):
+        found = search.look(site, SHRINKS)
+        verdict = _verdict(search.found, model)
+        if verdict.lead < LIKELY or verdict.value > suited * DISTINCT:
+            found = Candidates.join([found, search.look(site, (CLOSER,))])
+            verdict = _verdict(search.found, model)
+        if (own := _verdict(found, model)).lead >= LIKELY:
             opinions.append(own.value)
-        if _verdict(total).lead >= CERTAIN and number and not mosaic:
+        # Little hangs on an estimate that leaves the picture about as it is.
+        mild = suited / DISTINCT < verdict.value < suited * DISTINCT
+        if verdict.lead >= (AMPLE if mild else CERTAIN) and (mild or not mosaic):
             break
-    value, lead = _verdict(total)
+    value, lead = verdict
     agreed = bool(opinions) and max(*opinions, value) < DISTINCT * min(*opinions, value)
     # Too fine a picture gives nonsense as it is, so reducing it is worth some risk. Nothing else is.
-    too_fine = value * DISTINCT < min(
-        size.lengths[1] / max(size.best, size.usual) for size in record.classes.values()
-    )
-    safe = too_fine and agreed and len(opinions) > 1 if mosaic else too_fine or agreed
-    if lead < LIKELY or not safe:
+    too_fine = value * DISTINCT < suited
+    if mosaic:
+        stands = too_fine and lead >= LIKELY and agreed and len(opinions) > 1
+    else:
+        stands = lead >= PLAUSIBLE if too_fine else lead >= LIKELY and agreed
+    if not stands:
         return Resolution()
     value = float(f"{value:.2g}")
     return Resolution("pixels", value) if record.unit == "metres" else Resolution(relative=value)
@@ -85,7 +95,7 @@ def _sites(raster: Raster, model: Model) -> Iterator[np.ndarray]:
     rgb = raster.read(*ground, shrink).rgb
     pictures = [(ground, shrink, rgb)]
     if shrink > SCOUT_SHRINK:
-        part = _around(_middle(extent), (1280, 1280), extent)
+        part = _around(_middle(extent), (1024, 1024), extent)
         pictures.append((part, SCOUT_SHRINK, raster.read(*part, SCOUT_SHRINK).rgb))
     while shrink < SHRINKS[-1] * SCOUT_SHRINK and min(rgb.shape[:2]) >= SIDE:
         rgb, shrink = cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), shrink * 2
@@ -109,25 +119,38 @@ def _sites(raster: Raster, model: Model) -> Iterator[np.ndarray]:
             left = left[abs(left - left[0]).max(1) > apart]
 
 
-def _boxes_at(raster: Raster, model: Model, site: np.ndarray) -> Candidates:
-    """The whole boxes that the detector finds around `site`, at every zoom, in the picture's pixels."""
-    extent = Window(0, 0, raster.width, raster.height)
-    shrinks = [k for k in SHRINKS if k <= 1 or k * SIDE <= 1.5 * max(raster.width, raster.height)]
-    outer = _around(site, (int(SIDE * shrinks[-1]),) * 2, extent)
-    rgb = raster.read(*outer).rgb
-    windows = [_around(site, (int(SIDE * k),) * 2, outer) for k in shrinks]
-    images = []
-    for window, k in zip(windows, shrinks, strict=True):
-        size = max(round(window.width / k), 1), max(round(window.height / k), 1)
-        how = cv2.INTER_AREA if k > 1 else cv2.INTER_LINEAR
-        images.append(cv2.resize(rgb[window.slices(outer)], size, interpolation=how))
-    parts = []
-    predictions = model.detect(images, model.manifest.thresholds.min_score / 2)
-    for window, k, image, prediction in zip(windows, shrinks, images, predictions, strict=True):
-        assert prediction is not None
-        found = prediction.found[~is_cut(prediction.found.boxes, Window(0, 0, *image.shape[1::-1]))]
-        parts.append(found.placed(window.x0, window.y0, k))
-    return Candidates.join(parts)
+class _Search:
+    """The whole boxes that the detector has found so far, in the picture's pixels."""
+
+    def __init__(self, raster: Raster, model: Model) -> None:
+        self._raster, self._model, self.found = raster, model, NOTHING
+        self._seen: list[tuple[float, Window]] = []
+
+    def look(self, site: np.ndarray, shrinks: Sequence[float]) -> Candidates:
+        """Around `site`, at those of the reductions that show new ground."""
+        raster, model, looks = self._raster, self._model, []
+        for k in shrinks:
+            window = _around(site, (int(SIDE * k),) * 2, Window(0, 0, raster.width, raster.height))
+            known = any(
+                k == own and abs(_middle(window) - _middle(other)).max() < SIDE * k / 2
+                for own, other in self._seen
+            )
+            if not known and (k <= 1 or k * SIDE <= 1.5 * max(raster.width, raster.height)):
+                looks.append((k, window))
+        self._seen += looks
+        images = [
+            raster.read(*window, int(k)).rgb
+            if k >= 1
+            else cv2.resize(raster.read(*window).rgb, None, fx=1 / k, fy=1 / k, interpolation=cv2.INTER_CUBIC)
+            for k, window in looks
+        ]
+        parts, predictions = [], model.detect(images, model.manifest.thresholds.min_score / 2)
+        for (k, window), image, prediction in zip(looks, images, predictions, strict=True):
+            assert prediction is not None
+            whole = ~is_cut(prediction.found.boxes, Window(0, 0, *image.shape[1::-1]))
+            parts.append(prediction.found[whole].placed(window.x0, window.y0, k))
+        self.found = Candidates.join([self.found, *parts])
+        return Candidates.join(parts)
 
 
 def _votes(found: Candidates, model: Model) -> np.ndarray:
@@ -145,7 +168,8 @@ def _votes(found: Candidates, model: Model) -> np.ndarray:
     return np.asarray(np.log1p(objects / CHANCE).sum(0))
 
 
-def _verdict(votes: np.ndarray) -> Verdict:
+def _verdict(found: Candidates, model: Model) -> Verdict:
+    votes = _votes(found, model)
     value = CANDIDATES[votes.argmax()]
     others = votes[abs(np.log(CANDIDATES / value)) > np.log(DISTINCT)]
     return Verdict(float(value), float(votes.max() - others.max()))
