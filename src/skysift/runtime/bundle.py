@@ -71,6 +71,8 @@ class ClassSize(BaseModel):
     """Objects with fewer pixels than this are found clearly less often, and are worth enlarging."""
     best: Length
     """What a scan brings them to. More pixels gain nothing."""
+    faint: Length | None = None
+    """From this many pixels, nearly every object gets at least a faint box, which says where to enlarge."""
 
 
 class ZoomRecord(BaseModel):

@@ -55,6 +55,10 @@ class ScanView:
     def policy(self) -> WindowPolicy:
         return policy_for(self.model)
 
+    def scout_thresholds(self) -> np.ndarray:
+        """For each class sought."""
+        return self.model.scout_thresholds(self.labels)
+
     def read(self, window: Window) -> Patch:
         return Patch(window, self.raster.read(*window))
 

@@ -38,7 +38,7 @@ def scout_heat(view: ScanView, block: Window, patch: Patch | None) -> np.ndarray
             return heat
         x, y, width, height = cv2.boundingRect(varied.view(np.uint8))
         part = shrunk[y * _CELL : (y + height) * _CELL, x * _CELL : (x + width) * _CELL]
-        scores = model.scout(part)[labels] / model.scout_thresholds(labels)[:, None, None]
+        scores = model.scout(part)[labels] / view.scout_thresholds()[:, None, None]
         small = np.array([model.manifest.sizes.get(model.classes[k], 0) < SMALL for k in labels])
         spread = cv2.dilate(scores[small].max(0, initial=0), _AROUND)
         cells = heat[y : y + height, x : x + width]

@@ -10,13 +10,13 @@ from tests.scan.paint import PaintEngine, paint_model
 
 
 class Myopic(PaintEngine):
-    """Misses objects under 20 px long, and doubts those over 200."""
+    """Misses objects under 11 px long, and doubts those under 20 or over 200."""
 
     def head(self, maps, min_score):
         columns = super().head(maps, min_score)
         lengths = columns[0][:, 2:4].max(1)
-        columns[1][lengths > 200] = 0.13
-        return [column[lengths >= 20] for column in columns]
+        columns[1][(lengths < 20) | (lengths > 200)] = 0.13
+        return [column[lengths >= 11] for column in columns]
 
 
 def size(length, pixels, **fields):
@@ -28,6 +28,7 @@ def size(length, pixels, **fields):
         usual=pixels,
         fair=0.8 * pixels,
         best=pixels,
+        faint=0.4 * pixels,
         **{"limits": (length / 2.5, length * 2.5), "pixel_limits": (5, None)} | fields,
     )
 

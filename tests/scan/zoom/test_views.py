@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import skysift
 from skysift.errors import SkysiftError
 from skysift.geo.camera import Camera
 from skysift.geometry import iou
@@ -134,7 +135,31 @@ def test_an_empty_tile_is_not_enlarged():
     assert model.engine.trunk_pixels == [256 * 256]
 
 
+@pytest.mark.parametrize("visibility", [0, 1])
+def test_a_small_image_is_enlarged_around_its_doubtful_boxes_whatever_the_scout_says(visibility):
+    model = sized_model()
+    assert len(scan(paint(800, 800, boxes_at([(60, 60)], 4, 0.3), visibility=visibility), 0.3, model)) == 1
+    assert sum(model.engine.trunk_pixels) < 1.1 * 800 * 800
+
+
+def test_an_object_that_is_found_as_it_is_costs_no_enlarging():
+    model = sized_model()
+    assert len(scan(paint(256, 256, boxes_at([(30, 30)], 7, 0.3)), 0.3, model)) == 1
+    assert model.engine.trunk_pixels == [256 * 256]
+
+
+def test_the_scout_passes_fainter_ground_for_a_class_that_is_too_small():
+    found = scan(paint(3000, 2000, boxes_at([(400, 300)], 4, 0.3), visibility=0.05), 0.3)
+    assert len(found) == 1 and not found.report.audit.missed
+
+
 def test_a_blind_scout_loses_no_crowd_of_small_objects():
     places = [(x, y) for x in range(10, 440, 25) for y in range(10, 170, 25)]
     image = paint(1500, 600, boxes_at(places, 4, 0.3), visibility=0)
     assert len(scan(image, 0.3)) == len(places)
+
+
+@pytest.mark.parametrize("case", ["fine-orthophoto", "drone-photo-scale"])
+def test_the_shipped_model_counts_the_cars_of_a_fine_picture(data, case):
+    [path] = (data / "cases" / case / "input").iterdir()
+    assert skysift.detect(path).counts() == {"small-vehicle": 32}

@@ -26,6 +26,7 @@ def test_the_record_has_the_labels_sizes_and_the_detectors_range():
     size = record.classes["red"]
     assert size.lengths == pytest.approx((3.6, 4, 4.4), rel=0.02) and size.usual == 80
     assert size.limits[0] < 3 and 5 < size.limits[1] < 20
+    assert 8 < size.faint < 16
     assert 20 <= size.fair <= size.best < 32
     assert 128 < record.largest <= 200
 

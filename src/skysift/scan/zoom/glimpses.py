@@ -1,37 +1,47 @@
-"""Where a main view may hold an object that is too large for it.
+"""Where a main view may hold an object that is too large or too small for it.
 
-The detector gives such an object, or part of it, a long box with a low score. A task passes every long box on
-as a further row with a score of 0, so that a journal or a cluster needs to know nothing of them.
+The detector seldom overlooks such an object altogether: it gives it, or part of it, a box with a low score. A
+task passes those boxes on as further rows with a score of 0, so that a journal or a cluster needs to know
+nothing of them.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from skysift.geometry import hulls
-from skysift.runtime.candidates import Candidates
+from skysift.geometry import hulls, overlapping_pairs, paired_iou
+from skysift.runtime.candidates import NOTHING, Candidates
 from skysift.scan.coordinator import Executor
 from skysift.scan.tasks import Job, Task, TaskResult
-from skysift.scan.windows import CELL, Window, around, coverage
-from skysift.scan.zoom.guiding import Prior
+from skysift.scan.windows import Window, around, coverage
 
 LONG, FAINT = 0.8, 0.4
 """A box counts from that share of the length at which objects are too large, and of the default score."""
+EXPLAINED = 0.3
+"""A doubtful box that overlaps a sure one by this IoU is only a second opinion on it."""
 
 
-def glimpses_in(found: Candidates, oversized: float, default_score: float) -> Candidates:
-    long = found[(found.boxes[:, 2:4].max(1) > LONG * oversized) & (found.scores >= FAINT * default_score)]
-    return replace(long, scores=np.zeros_like(long.scores))
+def long_boxes(found: Candidates, oversized: float, default_score: float) -> Candidates:
+    return found[(found.boxes[:, 2:4].max(1) > LONG * oversized) & (found.scores >= FAINT * default_score)]
+
+
+def doubtful_boxes(found: Candidates, needed: np.ndarray, default_score: float) -> Candidates:
+    """Those that more pixels could settle. `needed` is the length in pixels that is enough for each class."""
+    sure = found[found.scores >= default_score]
+    found = found[(found.scores < default_score) & (found.boxes[:, 2:4].max(1) < needed[found.labels])]
+    i, j = overlapping_pairs(hulls(found.boxes), hulls(sure.boxes))
+    return found[~np.isin(np.arange(len(found)), i[paired_iou(found.boxes[i], sure.boxes[j]) > EXPLAINED])]
+
+
+def as_glimpses(found: Candidates) -> Candidates:
+    return replace(found, scores=np.zeros_like(found.scores))
 
 
 class Glimpses:
     """Those of one view."""
 
     def __init__(self) -> None:
-        self._boxes: list[np.ndarray] = []
-
-    def __bool__(self) -> bool:
-        return bool(self._boxes)
+        self._parts = [NOTHING]
 
     def gathering(self, executor: Executor) -> Executor:
         """`executor`, with the glimpses taken out of its results."""
@@ -40,15 +50,24 @@ class Glimpses:
             done, results = executor.perform(job, task), []
             for result in done.results:
                 glimpsed = result.found.scores == 0
-                self._boxes.extend(result.found.boxes[glimpsed])
+                self._parts.append(result.found[glimpsed])
                 results.append(result._replace(found=result.found[~glimpsed]))
             return done._replace(results=results)
 
         return executor._replace(perform=perform)
 
-    def around(self, extent: Window, factor: np.ndarray) -> Prior:
-        """The cells near them, in a view whose x and y, times `factor`, are those of their own."""
-        boxes = np.array(self._boxes)
-        bounds = (hulls(boxes) + boxes[:, 2:4].max(1)[:, None] * (-1, -1, 1, 1) / 4) / np.tile(factor, 2)
-        cells = coverage((around(row, extent) for row in bounds.tolist()), extent)
-        return lambda block: cells[block.slices(extent, CELL)]
+    def long(self, oversized: float) -> np.ndarray:
+        boxes = Candidates.join(self._parts).boxes
+        return boxes[boxes[:, 2:4].max(1) > LONG * oversized]
+
+    def short(self, labels: np.ndarray, needed: np.ndarray) -> np.ndarray:
+        found = Candidates.join(self._parts)
+        return found.boxes[
+            np.isin(found.labels, labels) & (found.boxes[:, 2:4].max(1) < needed[found.labels])
+        ]
+
+
+def cells_near(boxes: np.ndarray, extent: Window, factor: np.ndarray) -> np.ndarray:
+    """In a view whose x and y, times `factor`, are those of the boxes."""
+    bounds = (hulls(boxes) + boxes[:, 2:4].max(1)[:, None] * (-1, -1, 1, 1) / 4) / np.tile(factor, 2)
+    return coverage((around(row, extent) for row in bounds.tolist()), extent)

@@ -52,7 +52,7 @@ def carried_over(heat: np.ndarray, factor: np.ndarray) -> Prior:
 
     def prior(block: Window) -> np.ndarray:
         cells = (centres(block) * factor // CELL).astype(int).clip(0, np.array(heat.shape[::-1]) - 1)
-        return np.asarray(heat[cells[..., 1], cells[..., 0]]).clip(0)
+        return np.asarray(heat[cells[..., 1], cells[..., 0]])
 
     return prior
 
@@ -78,6 +78,20 @@ def guided(executor: Executor, prior: Prior) -> Executor:
             heat[part.slices(block, CELL)] = done.heat
             results += done.results
         return TaskResult(results, heat)
+
+    return executor._replace(perform=perform)
+
+
+def unscouted(executor: Executor, prior: Prior) -> Executor:
+    """`executor`, with `prior` in the scout's place. The audit samples the rest as usual."""
+
+    def perform(job: Job, task: Task) -> TaskResult:
+        if not task.scout:
+            return executor.perform(job, task)
+        [block] = task.windows
+        heat = np.where(job.wanted(block), prior(block), NO_GROUND).astype(np.float32)
+        regions = job.view.policy.block_regions(job.active(block, heat), block, job.view.extent)
+        return TaskResult(executor.perform(job, Task(tuple(regions))).results if regions else [], heat)
 
     return executor._replace(perform=perform)
 

@@ -51,7 +51,7 @@ def jobs_for(
         x, y = ratio(raster, seen).tolist()
         rule, parts = SizeRule(manifest, spec.ruler, (x, y)), (seen, model, np.array(spec.labels), min_score)
         oversized = spec.oversized if spec.role == "main" else None
-        view = SizedView(*parts, rule, oversized) if spec.ruler else ScanView(*parts)
+        view = SizedView(*parts, rule, oversized, spec.undersized) if spec.ruler else ScanView(*parts)
         band = Band(spec.ruler, spec.band, (x, y)) if spec.ruler and spec.band else None
         own = area and area.scaled(1 / x, 1 / y)
         return ViewJob(view, own, spec, spec.whole, repeat=spec.role == "enlarged", rule=rule, band=band)

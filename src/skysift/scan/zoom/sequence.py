@@ -8,15 +8,15 @@ import numpy as np
 
 from skysift.scan.coordinator import Coordinator
 from skysift.scan.passes import Gating, Pass, ratio, scan_view, uses_scout
-from skysift.scan.scouting import scout_heat
-from skysift.scan.windows import coverage
+from skysift.scan.windows import CELL, Window
 from skysift.scan.zoom import guiding
-from skysift.scan.zoom.glimpses import Glimpses
+from skysift.scan.zoom.glimpses import Glimpses, cells_near
 from skysift.scan.zoom.jobs import ViewJob
+from skysift.scan.zoom.sizes import SizedView
 from skysift.scan.zoom.views import ViewSpec
 
-UNAUDITED = 0.5
-"""An enlarged view of one tile gets no audit, so its scout's thresholds are this share of the usual ones."""
+UNGLIMPSED = 0.9
+"""The most heat that ground without a glimpse has in an enlarged view, where it only orders the audit."""
 
 
 def scan_views(
@@ -30,11 +30,12 @@ def scan_views(
         job = jobs(spec)
         coordinator = coordinate(job)
         if spec.role == "main":
-            glimpses = Glimpses()
+            glimpses, main_view = Glimpses(), job.view
             coordinator = replace(coordinator, executor=glimpses.gathering(coordinator.executor))
             done = main = _scan(coordinator, job, gate, guiding.everywhere if job.band else None)
         elif spec.role == "enlarged":
-            done = _enlarged(coordinator, job, gate, main)
+            assert isinstance(main_view, SizedView)
+            done = _enlarged(coordinator, job, gate, main, glimpses.short(job.view.labels, main_view.needed))
         elif reduced := _reduced(coordinator, spec.oversized or 0, gate, main, glimpses):
             done = reduced
         else:
@@ -52,15 +53,23 @@ def _scan(coordinator: Coordinator, job: ViewJob, gate: Gating, prior: guiding.P
     return scan_view(coordinator, gate, None if gate == "oan" else prior)
 
 
-def _enlarged(coordinator: Coordinator, job: ViewJob, gate: Gating, main: Pass) -> Pass:
-    if gate == "scout" and not uses_scout(job, gate):
-        heat = scout_heat(job.view, job.view.extent, None) / UNAUDITED
-        return scan_view(coordinator, gate, lambda block: coordinator.job.active(block, heat))
-    if not main.scouted:
+def _enlarged(coordinator: Coordinator, job: ViewJob, gate: Gating, main: Pass, doubtful: np.ndarray) -> Pass:
+    """Around the main view's `doubtful` boxes. Where that view was gated, the rest is audited."""
+    if gate != "scout":
         return _scan(coordinator, job, gate, guiding.everywhere if job.band else None)
-    # The audit may have found objects on ground that the scout took for cold.
-    heat = np.maximum(main.heat, coverage(main.windows, main.extent)) if main.audit.missed else main.heat
-    return _scan(coordinator, job, gate, guiding.carried_over(heat, ratio(main.extent, job.view.extent)))
+    extent = job.view.extent
+    factor = ratio(main.extent, extent)
+    near = cells_near(doubtful, extent, factor).astype(np.float32)
+    if not main.scouted:
+        return scan_view(
+            coordinator, gate, lambda block: coordinator.job.active(block, near[block.slices(extent, CELL)])
+        )
+    carried = guiding.carried_over(main.heat, factor)
+
+    def prior(block: Window) -> np.ndarray:
+        return np.maximum(carried(block).clip(max=UNGLIMPSED), near[block.slices(extent, CELL)])
+
+    return scan_view(replace(coordinator, executor=guiding.unscouted(coordinator.executor, prior)), gate)
 
 
 def _reduced(
@@ -68,8 +77,9 @@ def _reduced(
 ) -> Pass | None:
     """Its objects that are longer than `oversized` in the main view."""
     extent = coordinator.job.view.extent
-    factor = ratio(main.extent, extent)
-    if math.hypot(main.extent.width, main.extent.height) < oversized or (gate == "scout" and not glimpses):
+    factor, long = ratio(main.extent, extent), glimpses.long(oversized)
+    if math.hypot(main.extent.width, main.extent.height) < oversized or (gate == "scout" and not len(long)):
         return None
-    done = scan_view(coordinator, gate, glimpses.around(extent, factor) if gate == "scout" else None)
+    near = cells_near(long, extent, factor)
+    done = scan_view(coordinator, gate, (lambda b: near[b.slices(extent, CELL)]) if gate == "scout" else None)
     return done.keeping(done.found.boxes[:, 2:4].max(1) * factor.mean() > oversized)

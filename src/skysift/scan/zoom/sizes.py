@@ -12,14 +12,16 @@ from skysift.runtime.bundle import ClassSize, Manifest
 from skysift.runtime.candidates import RIVAL_IOU, Candidates
 from skysift.scan.inference import Patch, ScanView, WindowResult
 from skysift.scan.windows import Window
-from skysift.scan.zoom.glimpses import glimpses_in
+from skysift.scan.zoom.glimpses import as_glimpses, doubtful_boxes, long_boxes
 
 ERROR = 0.1
 """The likely relative error of a measured length, from its box and from the resolution."""
 SECOND_OPINION = 0.2
-"""A box with this share of the default score can still say which class an object is."""
+"""A box with this share of the default score can still say which class an object is, or where to enlarge."""
 GUESSED = 1.5
 """The limits of size are this much wider where the resolution is an estimate."""
+WARY = 1 / 3
+"""The scout's thresholds are this share of the usual ones for a class that is too small in its view."""
 _Z95 = 1.645
 
 
@@ -39,7 +41,7 @@ def table(manifest: Manifest, field: str, columns: int) -> np.ndarray:
     """(K, columns) one field of each class's `ClassSize`; NaN where there is none."""
     sizes: dict[str, ClassSize] = manifest.zoom.classes if manifest.zoom else {}
     rows = [getattr(sizes[name], field) if name in sizes else [None] * columns for name in manifest.classes]
-    return np.array(rows, float)
+    return np.array([np.ravel(row) for row in rows], float)
 
 
 def is_cut(boxes: np.ndarray, window: Window) -> np.ndarray:
@@ -117,6 +119,17 @@ class SizedView(ScanView):
     rule: SizeRule
     oversized: float | None = None
     """In a main view that a reduced one follows, the length from which objects are left to that."""
+    undersized: tuple[int, ...] = ()
+    """In a main view, the classes that enlarged views follow for."""
+
+    @cached_property
+    def needed(self) -> np.ndarray:
+        """(K,) the length in pixels under which an object is worth enlarging; 0 for the other classes."""
+        best = table(self.rule.manifest, "best", 1)[:, 0]
+        return np.where(np.isin(np.arange(len(best)), self.undersized), best, 0)
+
+    def scout_thresholds(self) -> np.ndarray:
+        return super().scout_thresholds() * np.where(np.isin(self.labels, self.undersized), WARY, 1)
 
     def detect(
         self, windows: Sequence[Window], patch: Patch | None = None, oan: float | None = None
@@ -128,13 +141,19 @@ class SizedView(ScanView):
 
     @cached_property
     def _unfiltered(self) -> ScanView:
-        floor = min(self.min_score, SECOND_OPINION * self.model.manifest.thresholds.min_score)
+        floor = min(self.min_score, SECOND_OPINION * self._default_score)
         return ScanView(self.raster, self.model, np.arange(len(self.model.classes)), floor)
 
     def _judged(self, result: WindowResult) -> WindowResult:
-        found = self.rule.reclassed(result.found, result.window)
-        found = self._sought(found[found.scores >= self.min_score])
+        every, default = self.rule.reclassed(result.found, result.window), self._default_score
+        parts = [self._sought(every[every.scores >= self.min_score])]
         if self.oversized:
-            default = self.model.manifest.thresholds.min_score
-            found = Candidates.join([found, glimpses_in(result.found, self.oversized, default)])
-        return result._replace(found=found)
+            parts.append(as_glimpses(long_boxes(result.found, self.oversized, default)))
+        if self.undersized:
+            faint = every[every.scores >= SECOND_OPINION * default]
+            parts.append(as_glimpses(doubtful_boxes(faint, self.needed, max(default, self.min_score))))
+        return result._replace(found=Candidates.join(parts))
+
+    @property
+    def _default_score(self) -> float:
+        return self.model.manifest.thresholds.min_score

@@ -1,8 +1,8 @@
 """Choosing the zooms at which a scene is scanned, from its resolution and the classes sought.
 
-The main view shows the smallest class no larger than it needs. Classes that are too small there get an
-enlarged view, and those that may be too large get a reduced one. An oblique photo is cut into bands of about
-one resolution, each with its own views.
+The main view shows the smallest class no larger than it needs, and no smaller than the detector can glimpse.
+Classes that are too small there get an enlarged view, and those that may be too large get a reduced one. An
+oblique photo is cut into bands of about one resolution, each with its own views.
 """
 
 import math
@@ -54,6 +54,8 @@ class ViewSpec(NamedTuple):
     """In an oblique photo, it covers the ground that has from so many to so many pixels per unit."""
     oversized: float | None = None
     """Where there is a reduced view, it adds the objects that are this many pixels long in the main one."""
+    undersized: tuple[int, ...] = ()
+    """In a main view, the classes that enlarged views follow for."""
     record: int | None = None
     """A checksum of those sizes, so that a journal can tell when they have changed."""
     number: int | None = None
@@ -91,10 +93,10 @@ def plan_views(
     for gsd, band in bands:
         zooms = _zooms(gsd, sizes, record.largest, _least_zoom(raster, gsd, known, ruler))
         oversized = OVERSIZED * record.largest if zooms[-1][1] == "reduced" else None
-        specs += [
-            ViewSpec(zoom * stretch, zoom / stretch, sought, role, False, ruler, band, oversized, crc)
-            for zoom, role, sought in zooms
-        ]
+        enlarged = tuple(k for _, role, sought in zooms if role == "enlarged" for k in sought)
+        for zoom, role, sought in zooms:
+            spec = ViewSpec(zoom * stretch, zoom / stretch, sought, role, False, ruler, band, oversized)
+            specs.append(spec._replace(undersized=enlarged if role == "main" else (), record=crc))
     views = [[spec._replace(fx=spec.fx * scale, fy=spec.fy * scale) for spec in specs] for scale in scales]
 
     least = VISIBLE * bands[0][0]
@@ -158,7 +160,12 @@ def _zooms(
     if measured:
         smallest = min(measured, key=lambda k: measured[k].lengths[1])
         main = max(best[smallest], usual[smallest], *fair.values())
-    main = _rounded(max(main if main * WORTHWHILE < 1 else 1, least))
+    main = main if main * WORTHWHILE < 1 else 1
+    if visible := [size for size in measured.values() if size.lengths[1] / gsd >= VISIBLE]:
+        size = min(visible, key=lambda size: size.lengths[1])
+        glimpsed = min((size.faint or size.fair / 2) * gsd / size.lengths[1], MAX_ENLARGEMENT)
+        main = glimpsed if glimpsed > WORTHWHILE else main
+    main = _rounded(max(main, least))
     zooms: list[tuple[float, Role, tuple[int, ...]]] = [(main, "main", tuple(sizes))]
 
     wanted = {

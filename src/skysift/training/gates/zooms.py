@@ -26,6 +26,8 @@ FEWEST, MOST = 8, 120
 """A class needs so many whole objects to be measured, and so many are enough."""
 PASSABLE, FAIR, BEST = 0.85, 0.95, 0.98
 """Shares of the class's highest recall."""
+GLIMPSED = 0.95
+"""The share of the objects that get a faint box of their own. In a crowd, the rest lie beside those."""
 AIM = 1.15
 """A scan aims this far beyond where the gain ends, since resolutions and sizes are never exact."""
 TAIL, SLACK = 0.02, 2.5
@@ -82,7 +84,8 @@ def measure_zoom(
             rows += in_order(scores, sample, model.engine.workers)
         table = np.array(rows)
         fair, best, most = marks(found_shares(table, manifest.thresholds.min_score)) or (usual,) * 3
-        update = {"fair": _rounded(fair), "best": _rounded(best)}
+        faint = min(glimpsed_from(table, manifest.thresholds.min_score), fair)
+        update = {"fair": _rounded(fair), "best": _rounded(best), "faint": _rounded(faint)}
         classes[name] = sizes[name].model_copy(update=update)
         tops.append(max(most, usual))
     return ZoomRecord(unit=draft.unit, largest=_rounded(np.quantile(tops, 0.9)), classes=classes)
@@ -144,16 +147,24 @@ def marks(scores: np.ndarray) -> tuple[float, float, float] | None:
     before, after = (np.where(both, part, 0).sum(0)[steps] for part in (scores[:, :-1], scores[:, 1:]))
     prior = 0.02 * both.sum(0)[steps]  # So that lengths at which nothing is found compare as equal.
     curve = np.cumprod([1, *((after + prior) / (before + prior))])
-    curve, lengths = (
-        curve / np.convolve(curve, np.ones(3) / 3, "same").max(),
-        np.log(LENGTHS[[*steps, steps[-1] + 1]]),
-    )
+    curve /= np.convolve(curve, np.ones(3) / 3, "same").max()
+    lengths = LENGTHS[[*steps, steps[-1] + 1]]
+    fair, best = (_reaching(share, curve, lengths) for share in (FAIR, BEST))
+    return fair, best * AIM, float(lengths[curve >= PASSABLE][-1])
 
-    def reaching(share: float) -> float:
-        k = int(np.argmax(curve >= share))
-        return math.exp(np.interp(share, curve[max(k - 1, 0) : k + 1], lengths[max(k - 1, 0) : k + 1]))
 
-    return reaching(FAIR), reaching(BEST) * AIM, math.exp(lengths[curve >= PASSABLE][-1])
+def glimpsed_from(scores: np.ndarray, min_score: float) -> float:
+    """The length from which the objects that are found at any length get a box, however faint."""
+    found = scores[(scores >= min_score).any(1)]
+    curve = (found > 0).sum(0) / np.isfinite(found).sum(0).clip(1)
+    return _reaching(GLIMPSED, curve, LENGTHS) if curve.max() >= GLIMPSED else math.inf
+
+
+def _reaching(share: float, curve: np.ndarray, lengths: np.ndarray) -> float:
+    """The length at which `curve` first reaches `share`."""
+    k = int(np.argmax(curve >= share))
+    around = slice(max(k - 1, 0), k + 1)
+    return math.exp(np.interp(share, curve[around], np.log(lengths[around])))
 
 
 def _objects(chips: Sequence[Chip]) -> Objects:
