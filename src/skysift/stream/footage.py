@@ -13,7 +13,7 @@ from skysift.geo.scene import Scene
 from skysift.geometry.homography import normalised, shared_view, shrinking
 from skysift.imagery import Raster, flow, open_raster
 from skysift.imagery.video import Frame, Video
-from skysift.stream.looks import Look, changed_cells
+from skysift.stream.change_gate import ChangeGate, changed_cells
 
 INTERVAL = 0.21
 """The most seconds between two scanned frames, in which a car moves about its own length."""
@@ -70,7 +70,7 @@ class Footage(NamedTuple):
     """The homography to the scanned frame before, if that is known."""
     followed: Sequence[Followed] = ()
     """The frames between the two."""
-    look: Look | None = None
+    change_gate: ChangeGate | None = None
     """Narrows the scan to the ground that needs it."""
 
     def allow_for_tilt(self, raster: Raster, estimate: Resolution | None) -> None:
@@ -118,17 +118,17 @@ def every_frame(frames: Iterable[Frame], replay: Replay) -> Iterator[tuple[Frame
 
 
 def following(frames: Iterable[Frame], replay: Replay) -> Iterator[tuple[Frame, Footage]]:
-    """Some of the frames, each with a look at the ground that is new or has changed since the one before."""
+    """Some of the frames, each with a gate for the ground that is new or has changed since the one before."""
     before: Reduced | None = None
-    look, refreshed = None, -np.inf
+    gate, refreshed = None, -np.inf
     for now, motion, followed in _chosen(map(Reduced, frames)):
         cells = None
         if before and motion is not None and now.time - refreshed < REFRESH - 1e-6:
             cells = changed_cells(before.detailed, now.detailed, motion, now.size)
         else:
             refreshed = now.time
-        look = Look(now.frame.scene, cells, motion, look)
-        yield now.frame, Footage(now, replay, motion, followed, look)
+        gate = ChangeGate(now.frame.scene, cells, motion, gate)
+        yield now.frame, Footage(now, replay, motion, followed, gate)
         before = now
 
 

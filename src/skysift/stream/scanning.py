@@ -152,14 +152,14 @@ class Scanning:
             keep = turn.before.result if turn.before else None
             if footage := turn.picture.footage:
                 footage.allow_for_tilt(raster, turn.estimate)
-            bands, look = source.reading.bands, footage and footage.look
+            bands, changes = source.reading.bands, footage and footage.change_gate
             scanner, learnt = self.scanner, turn.learnt
-            if look and learnt:  # It leaves out unchanged ground, which a learnt gate would take for empty.
+            if changes and learnt:  # A learnt gate would take the unchanged ground for empty.
                 scanner, learnt = replace(scanner, gate="off"), None
             scan = partial(
                 scanner.scan, raster, area, progress, bands, resolution=turn.estimate, learnt=learnt
             )
-            found = look.scan(scan, keep, executor) if look else scan(keep, executor)
+            found = changes.scan(scan, keep, executor) if changes else scan(keep, executor)
             for observe in self.run.observers:
                 observe(raster)
         return replace(found, provenance=self.run.provenance, open_image=source.reopener())

@@ -71,8 +71,8 @@ def settle(before: Date, after: Date, run: Run) -> None:
     """Fill in what each date shows of the other's objects."""
     _align(before, after, run)
     _pair(before, after)
-    _look_closely(before, after, "left", run)
-    _look_closely(after, before, "arrived", run)
+    _recheck(before, after, "left", run)
+    _recheck(after, before, "arrived", run)
 
 
 def _align(before: Date, after: Date, run: Run) -> None:
@@ -111,7 +111,7 @@ def _same_objects(a: Sightings, b: Sightings) -> tuple[np.ndarray, np.ndarray]:
     return i, j - len(a)
 
 
-def _look_closely(own: Date, other: Date, change: str, run: Run) -> None:
+def _recheck(own: Date, other: Date, change: str, run: Run) -> None:
     """Settle the objects that the other date's scan did not find: by their pixels, and by fainter boxes."""
     for host, rows in rows_by(own.other, (own.other >= 0) & (own.partner < 0)):
         alike = np.array([_likeness(own, other, row) for row in rows])

@@ -8,6 +8,7 @@ import numpy as np
 
 from skysift.geo.scene import Scene
 from skysift.geometry import iou
+from skysift.geometry.homography import project
 from skysift.objects.ground.patches import Patches
 from skysift.objects.registration import Features, features, match
 from skysift.stream.parts import Result
@@ -24,15 +25,10 @@ class _OnSheet:
     crs: str = _SHEET
 
     def to_map(self, points: np.ndarray) -> np.ndarray:
-        return _projected(points, np.reshape(self.matrix, (3, 3)))
+        return project(np.reshape(self.matrix, (3, 3)), points).reshape(points.shape)
 
     def to_pixels(self, points: np.ndarray) -> np.ndarray:
-        return _projected(points, np.linalg.inv(np.reshape(self.matrix, (3, 3))))
-
-
-def _projected(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    result = points @ matrix[:, :2].T + matrix[:, 2]
-    return result[..., :2] / result[..., 2:]
+        return project(np.linalg.inv(np.reshape(self.matrix, (3, 3))), points).reshape(points.shape)
 
 
 def on_one_sheet(before: Sequence[Result], after: Sequence[Result], patches: Patches) -> list[Scene]:

@@ -95,8 +95,8 @@ def _pairs(
         way(earlier, later, paths, drift) for way in (_at_rest, _on_the_move)
     ]
     i, j, cost = map(np.concatenate, zip(*options, strict=True))
-    looks = colour_cost(earlier["colours"][i], later["colours"][j])
-    cost += np.where((earlier["whole"][i] > 0) & (later["whole"][j] > 0), looks, looks / 2)
+    colours = colour_cost(earlier["colours"][i], later["colours"][j])
+    cost += np.where((earlier["whole"][i] > 0) & (later["whole"][j] > 0), colours, colours / 2)
     order = np.argsort(cost, kind="stable")
     cheapest = order[np.unique((i * len(later) + j)[order], return_index=True)[1]]
     return assign(i[cheapest], j[cheapest], cost[cheapest])

@@ -124,9 +124,9 @@ class Tracker:
             centres[j] - was["box"][i, :2], was["covariance"][i, :2, :2] + noise[j], sizes
         )
         cost = np.where(resting, np.minimum(cost, stays), cost) + _MISSED * (was["time"][i] < self._time)
-        looks = colour_cost(live["colours"][i], seen.colours[j])
+        colours = colour_cost(live["colours"][i], seen.colours[j])
         shapes = shape_cost(boxes, seen.boxes[j], seconds / 2)
-        cost += np.where((live["whole"][i] > 0) & (seen.margins[j] > 0), looks + shapes, looks / 2)
+        cost += np.where((live["whole"][i] > 0) & (seen.margins[j] > 0), colours + shapes, colours / 2)
         return i, j, cost - _NEW
 
     def _record(self, rows: np.ndarray, states: np.ndarray, seen: Sightings, columns: np.ndarray) -> None:

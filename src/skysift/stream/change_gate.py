@@ -53,17 +53,19 @@ def changed_cells(
 
 
 class _Seen(NamedTuple):
-    """The boxes of one look, which are added as its scan goes on."""
+    """The boxes of one frame, which are added as its scan goes on."""
 
     time: float
     boxes: list[np.ndarray]
     motion: np.ndarray
-    """From its frame to that of the look which holds this."""
+    """From its frame to that of the gate which holds this."""
 
 
-class Look:
+class ChangeGate:
+    """Narrows the scan of one frame. It hands the places of recent boxes on to the next frame's gate."""
+
     def __init__(
-        self, scene: Scene, cells: np.ndarray | None, motion: np.ndarray | None, previous: "Look | None"
+        self, scene: Scene, cells: np.ndarray | None, motion: np.ndarray | None, previous: "ChangeGate | None"
     ) -> None:
         """`cells` are those that have changed, or None for all. `motion` leads to the previous frame."""
         self._cells, self._extent = cells, Window(0, 0, scene.width, scene.height)
@@ -77,7 +79,7 @@ class Look:
     def scan(
         self, scan: Callable[[Keep, Executor], Detections], before: Keep, executor: Executor | None
     ) -> Detections:
-        """`before` waits for the scan of the previous look. No result depends on how long that takes."""
+        """`before` waits for the scan of the previous frame. No result depends on how long that takes."""
         if before is None:
             return scan(None, self._watching(executor or Executor()))
         watched = cache(partial(self._watched, before))
@@ -85,7 +87,7 @@ class Look:
         if self._cells is not None:
             executor = self._narrowed(executor, self._cells, watched)
         found = scan(watched, executor)
-        before()  # The next look reads the earlier ones' boxes once this one has ended.
+        before()  # The next gate reads the earlier ones' boxes once this one has ended.
         return found
 
     def _watched(self, before: Callable[[], Detections]) -> Detections:

@@ -19,7 +19,7 @@ def vehicles(k):
 @pytest.fixture(scope="module")
 def clip(tmp_path_factory):
     land = ground(1500, 400) + np.uint8([0, 0, 60])  # The scout lets all of it through.
-    return film(tmp_path_factory.mktemp("looks") / "a.mkv", VIEWS, vehicles, SIZE, land=land)
+    return film(tmp_path_factory.mktemp("clip") / "a.mkv", VIEWS, vehicles, SIZE, land=land)
 
 
 def rows(frames):
