@@ -76,7 +76,7 @@ def windows_around(boxes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]
 
     Boxes that are near each other share a window.
     """
-    bounds = hulls(boxes) + np.maximum(boxes[:, 2:3], CONTEXT) * (-1, -1, 1, 1)
+    bounds = hulls(boxes) + np.maximum(boxes[:, 2:3] / 2, CONTEXT) * (-1, -1, 1, 1)
     cells = np.unique(boxes[:, :2] // _CELL, axis=0, return_inverse=True)[1].ravel()
     order = np.argsort(cells, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(cells[order])) + 1):
