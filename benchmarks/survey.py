@@ -1,8 +1,6 @@
 """Counting each object once: across tiles, across drone photos, and between two dates."""
 
 import argparse
-import json
-import os
 import shutil
 import sys
 import tempfile
@@ -172,23 +170,6 @@ def speed(args: argparse.Namespace, scratch: Path) -> Rows:
     yield len(photos), f"{whole:.1f} s", f"{rate:.1f}", f"{megabytes:.0f} MB", f"{merging:.3f} s"
 
 
-def growth(args: argparse.Namespace, scratch: Path) -> Rows:
-    """Long flights over repeated car parks, to show how time and memory grow."""
-    yield "Photos", "Objects", "Processor time", "A photo", "Peak memory"
-    parks = inputs.car_parks(args.data, args.split, 0.1, 512, 4)
-    for count in (args.photos // 8, args.photos):
-        side = round((count * 640 * 480 * 0.4 * 0.3) ** 0.5)
-        ground = np.tile(parks, (side // len(parks) + 1,) * 2 + (1,))[:side, :side]
-        photos = len(
-            inputs.fly(folder := scratch / str(count), ground, 0.1, (0.6, 0.7), args.seed, (640, 480))
-        )
-        command = [sys.executable, "-m", "skysift", "detect", folder, "--model", args.model_name]
-        started, stats = sum(os.times()[2:4]), scratch / "stats.json"
-        _, megabytes = timed([*command, "-o", scratch / "cars.gpkg", "--stats", stats])
-        seconds, objects = sum(os.times()[2:4]) - started, json.loads(stats.read_text())["objects"]
-        yield photos, objects, f"{seconds:.0f} s", f"{seconds / photos:.3f} s", f"{megabytes:.0f} MB"
-
-
 def _airports(args: argparse.Namespace) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The shipped model trains on none of these, so their training split serves for tuning."""
     dataset = read_dataset(args.data / "airbus-aircraft", "val" if args.split == "val" else "train")
@@ -216,21 +197,18 @@ def _in_two_steps(folder: Path, settings: Settings) -> tuple[list[Result], list[
     return found, merged, np.diff([*times, time.process_time()])
 
 
-PARTS = {part.__name__: part for part in (tiles, flights, beach, dates, speed, growth)}
+PARTS = {part.__name__: part for part in (tiles, flights, beach, dates, speed)}
 
 
 def main() -> None:
     parser = parser_for("benchmarks.survey", __doc__, scenes=True)
-    parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default all but the last"
-    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default all")
     parser.add_argument("--scenes", type=int, default=8, help="airports to tile and to compare")
-    parser.add_argument("--photos", type=int, default=2000, help="in the longer flight of growth")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"unknown part {unknown.pop()}")
     args.model_name, args.model = args.model, skysift.load(args.model)
-    for name in args.parts or list(PARTS)[:-1]:
+    for name in args.parts or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
             rows = PARTS[name](args, Path(scratch))
             print(f"\n{name}\n")

@@ -91,6 +91,7 @@ def score(truth: Truth, found: Table) -> Counter[str]:
     real = [vehicle for vehicle in owner if vehicle in clear]
     return Counter(
         identified=int(pairs[linear_sum_assignment(pairs, maximize=True)].sum()),
+        matched=int(hit.sum()),
         boxes=int(truth.clear.sum() + (~excused).sum()),
         switches=int(((np.diff(vehicles) == 0) & (np.diff(tracks) != 0)).sum()),
         vehicles=len(clear),
@@ -131,6 +132,7 @@ def show(clip: str, tracker: str, counts: Counter[str], *measured: np.ndarray) -
         clip,
         tracker,
         f"{2 * counts['identified'] / counts['boxes']:.3f}",
+        f"{2 * counts['matched'] / counts['boxes']:.3f}",
         counts["switches"],
         f"{count} of {counts['vehicles']} ({count / counts['vehicles'] - 1:+.1%})",
         ", ".join(str(counts[name]) for name in ("missed", "repeated", "false")),
@@ -139,7 +141,7 @@ def show(clip: str, tracker: str, counts: Counter[str], *measured: np.ndarray) -
 
 
 def flights(clips: dict[str, tuple[Path, Truth]], model: str, python: str | None, every: bool) -> None:
-    names = "Clip", "Tracker", "IDF1", "Switches", "Count", "Missed, repeated, false"
+    names = "Clip", "Tracker", "IDF1", "With perfect links", "Switches", "Count", "Missed, repeated, false"
     header(*names, "Speed's error: median, 90%", "Position's error")
     totals: dict[str, list[tuple[Counter[str], tuple[np.ndarray, ...]]]] = {}
     for name, (clip, truth) in clips.items():

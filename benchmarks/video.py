@@ -1,4 +1,4 @@
-"""Video: speed on 4K pans, the cost of tracking, and peak memory on a long clip against a short one."""
+"""Video: speed on 4K pans, and the cost of tracking."""
 
 import time
 from dataclasses import dataclass
@@ -21,9 +21,9 @@ from skysift.files import atomic
 from skysift.imagery import open_raster
 from skysift.runtime.engine import cores
 
-UHD, SMALL = (3840, 2160), (320, 192)
+UHD = 3840, 2160
 RATE, SHORT = 30, 48
-CASES = "needle", "farmland", "cost", "memory"
+CASES = "needle", "farmland", "cost"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Clip:
     """How many different ones the clip shows."""
 
 
-def build_clip(scene: Benchmark, frames: int, size: tuple[int, int] = UHD) -> Clip:
+def build_clip(scene: Benchmark, frames: int) -> Clip:
     """An H.264 pan from the scene's left edge to its right, made beside the scene unless it is there already.
 
     Of the straight pans, it is the one that crosses most objects of the sought class, so that there are
@@ -44,20 +44,20 @@ def build_clip(scene: Benchmark, frames: int, size: tuple[int, int] = UHD) -> Cl
     [image] = read_dataset(scene.folder).images
     sought = (image.names == scene.classes) | (scene.classes is None)
     corners, names, difficult = image.corners[sought], image.names[sought], image.difficult[sought]
-    path = scene.folder.with_name(f"{scene.folder.name}-{size[0]}x{size[1]}-{frames}.mp4")
+    path = scene.folder.with_name(f"{scene.folder.name}-{UHD[0]}x{UHD[1]}-{frames}.mp4")
 
     def shown(origins: np.ndarray) -> np.ndarray:
         """(frames, objects)"""
         offsets = corners.mean(1) - origins[:, None]
-        return ((offsets >= 0) & (offsets < size)).all(-1)
+        return ((offsets >= 0) & (offsets < UHD)).all(-1)
 
     with open_raster(image.image) as raster:
-        heights = np.linspace(0, raster.height - size[1], 33)
+        heights = np.linspace(0, raster.height - UHD[1], 33)
         ends = product(heights, heights)
-        pans = (np.linspace((0, a), (raster.width - size[0], b), frames).astype(int) for a, b in ends)
+        pans = (np.linspace((0, a), (raster.width - UHD[0], b), frames).astype(int) for a, b in ends)
         origins = max(pans, key=lambda pan: (shown(pan).any(0).sum(), shown(pan).sum()))
         if not path.exists():
-            _encode(raster.read(0, 0, raster.width, raster.height).rgb, origins, size, path)
+            encode(raster.read(0, 0, raster.width, raster.height).rgb, origins, UHD, path)
     images = tuple(
         labelled(str(k), None, corners[rows] - origins[k], names[rows], difficult[rows])
         for k, rows in enumerate(shown(origins))
@@ -67,7 +67,8 @@ def build_clip(scene: Benchmark, frames: int, size: tuple[int, int] = UHD) -> Cl
     )
 
 
-def _encode(rgb: np.ndarray, origins: np.ndarray, size: tuple[int, int], path: Path) -> None:
+def encode(rgb: np.ndarray, origins: np.ndarray, size: tuple[int, int], path: Path) -> None:
+    """A frame of that `size` for each of the (N, 2) `origins` in the picture."""
     with atomic(path) as scratch, av.open(str(scratch.absolute()), "w") as container:
         stream = container.add_stream(
             "libx264", RATE, {"crf": "18", "preset": "veryfast", "colorspace": "bt709"}
@@ -119,28 +120,10 @@ def cost(clip: Path, model: str) -> None:
     )
 
 
-def memory(needle: Benchmark, frames: int, options: list[str]) -> None:
-    """Every class is tracked, and written to the CSV and to a marked video."""
-    marked = needle.folder.with_name("marked.mp4")
-    short, long = (
-        run_detect(build_clip(needle, count, SMALL).path, [*options, "-o", str(marked)], False)
-        for count in (frames // 10, frames)
-    )
-    with av.open(str(marked)) as container:
-        written = container.streams.video[0].frames
-    marked.unlink()
-    print(
-        f"Peak memory at {SMALL[0]} x {SMALL[1]}: {short.megabytes:.0f} MB for {frames // 10:,} frames and "
-        f"{long.megabytes:.0f} MB for {frames:,} ({long.megabytes / short.megabytes - 1:+.1%}), "
-        f"which wrote {sum(map(len, long.found)):,} rows and {written:,} marked frames"
-    )
-
-
 def main() -> None:
     parser = parser_for("benchmarks.video", __doc__, scenes=True)
     parser.add_argument("cases", nargs="*", metavar="CASE", default=CASES, help=f"of {', '.join(CASES)}")
     parser.add_argument("--frames", type=int, default=240, help="of the pan over needle")
-    parser.add_argument("--long", type=int, default=2000, help="frames of the long clip")
     args = parser.parse_args()
     place, options = (
         (args.data, args.split, args.folder, args.seed),
@@ -153,8 +136,6 @@ def main() -> None:
         speed(cut_of(build("sparse", *place), 8192), SHORT, [*options, "--no-zoom"], True)
     if "cost" in args.cases:
         cost(build_flight("return", *place)[0], args.model)
-    if "memory" in args.cases:
-        memory(build("needle", *place), args.long, options)
 
 
 if __name__ == "__main__":
