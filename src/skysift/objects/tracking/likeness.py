@@ -1,4 +1,4 @@
-"""Whether two sightings look like one object, by colour and shape."""
+"""Whether two sightings look like one object, by colour, shape and class."""
 
 import cv2
 import numpy as np
@@ -11,6 +11,8 @@ _OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]]).T
 _SPREAD = np.array([0.17, 0.04, 0.05] * 2)
 """How much each value differs between sightings of one object. Brightness goes with the exposure."""
 _SIDE_SPREAD, _ANGLE_SPREAD = 0.12, 0.25
+_OTHER_KIND = 9
+"""Boxes of two classes, one with this many times the area of the other, never show one object."""
 _ROWS = 2**14
 """OpenCV resamples fewer than 2**15 rows at once."""
 
@@ -38,3 +40,9 @@ def shape_cost(a: np.ndarray, b: np.ndarray, may_turn: np.ndarray | float) -> np
     slender = 1 - np.maximum(a[:, 3] / a[:, 2], b[:, 3] / b[:, 2]).clip(max=1) ** 2
     turned = (slender * np.sin(a[:, 4] - b[:, 4])) ** 2 / (_ANGLE_SPREAD**2 + may_turn**2)
     return 1.5 * np.log1p(sides) + np.log1p(turned) - 1
+
+
+def class_cost(a: np.ndarray, b: np.ndarray, same_class: np.ndarray) -> np.ndarray:
+    """(N,) the same for any pairs of boxes. A van may be called car and truck by turns, but not a bridge."""
+    unlike = abs(np.log(a[:, 2:4].prod(1) / b[:, 2:4].prod(1))) > np.log(_OTHER_KIND)
+    return np.where(unlike & ~same_class, np.inf, 0)

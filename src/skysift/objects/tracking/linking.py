@@ -11,7 +11,7 @@ from skysift.geometry.homography import grid, project, within
 from skysift.objects.tracking import kalman
 from skysift.objects.tracking.assignment import assign
 from skysift.objects.tracking.keyframes import Keyframes, Path
-from skysift.objects.tracking.likeness import colour_cost, shape_cost
+from skysift.objects.tracking.likeness import class_cost, colour_cost, shape_cost
 
 MAX_GAP = 15.0
 """The most seconds for which a moving object may be out of sight and keep its number."""
@@ -97,6 +97,8 @@ def _pairs(
     i, j, cost = map(np.concatenate, zip(*options, strict=True))
     colours = colour_cost(earlier["colours"][i], later["colours"][j])
     cost += np.where((earlier["whole"][i] > 0) & (later["whole"][j] > 0), colours, colours / 2)
+    same_class = earlier["votes"].argmax(1)[i] == later["votes"].argmax(1)[j]
+    cost += class_cost(earlier["last"]["box"][i], later["first"]["box"][j], same_class)
     order = np.argsort(cost, kind="stable")
     cheapest = order[np.unique((i * len(later) + j)[order], return_index=True)[1]]
     return assign(i[cheapest], j[cheapest], cost[cheapest])

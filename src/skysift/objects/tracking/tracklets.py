@@ -7,7 +7,7 @@ import numpy as np
 from skysift.geometry import overlapping_pairs
 from skysift.objects.tracking import kalman
 from skysift.objects.tracking.assignment import assign
-from skysift.objects.tracking.likeness import COLOURS, colour_cost, shape_cost
+from skysift.objects.tracking.likeness import COLOURS, class_cost, colour_cost, shape_cost
 
 _NEW = 6.0
 """The cost of explaining a box as a new object."""
@@ -127,6 +127,7 @@ class Tracker:
         colours = colour_cost(live["colours"][i], seen.colours[j])
         shapes = shape_cost(boxes, seen.boxes[j], seconds / 2)
         cost += np.where((live["whole"][i] > 0) & (seen.margins[j] > 0), colours + shapes, colours / 2)
+        cost += class_cost(boxes, seen.boxes[j], live["votes"].argmax(1)[i] == seen.labels[j])
         return i, j, cost - _NEW
 
     def _record(self, rows: np.ndarray, states: np.ndarray, seen: Sightings, columns: np.ndarray) -> None:
