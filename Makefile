@@ -9,7 +9,7 @@ demo: $(BASE)/installed
 	$(BASE)/bin/skysift demo
 
 test: $(DEV)/installed
-	OMP_NUM_THREADS=1 $(DEV)/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(DEV)/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check

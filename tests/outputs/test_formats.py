@@ -208,7 +208,9 @@ def test_every_column_reaches_every_format(tmp_path, ending):
     else:
         columns = {name: values.tolist() for name, values in read_back(path)[2].items()}
     # GDAL's KML reader has an id of its own, and renames ours.
-    assert list(map(int, columns.get("id2", columns["id"]))) == [9, 8] and float(columns["share%d"][0]) == 0.125
+    assert (
+        list(map(int, columns.get("id2", columns["id"]))) == [9, 8] and float(columns["share%d"][0]) == 0.125
+    )
     assert float(columns["speed_mps"][0]) == 2 and not float(columns["speed_mps"][1] or "nan") > 0
     assert columns["area"][0] == "é<" and "_own" not in columns
 

@@ -28,7 +28,9 @@ def add_layer(path, name):
 
 
 def sizes(path):
-    return {name: len(geopandas.read_file(path, layer=name)) for name, kind in pyogrio.list_layers(path) if kind}
+    return {
+        name: len(geopandas.read_file(path, layer=name)) for name, kind in pyogrio.list_layers(path) if kind
+    }
 
 
 def save(path, count=1, **options):
@@ -44,7 +46,9 @@ def project(tmp_path):
 @pytest.mark.parametrize("mode", ["DELETE", "WAL"])
 def test_only_our_layer_is_replaced(project, mode):
     with closing(sqlite3.connect(project)) as database:
-        database.executescript(f"PRAGMA journal_mode = {mode}; CREATE TABLE qgis_projects AS SELECT CAST(1 AS TEXT) AS name")
+        database.executescript(
+            f"PRAGMA journal_mode = {mode}; CREATE TABLE qgis_projects AS SELECT CAST(1 AS TEXT) AS name"
+        )
     save(project, 3)
     save(project, 2)
     assert sizes(project) == {"roads": 2, "detections": 2}

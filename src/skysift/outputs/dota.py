@@ -32,4 +32,4 @@ class TaskFiles:
     @contextmanager
     def open_sink(self, path: Path, run: Run) -> Iterator[Add]:
         with task_files.open_task_files(path, self.classes, self.task) as add:
-            yield lambda result: add(task_files.pool([result.found if result.alone is None else result.alone]))
+            yield lambda each: add(task_files.pool([each.found if each.alone is None else each.alone]))
