@@ -11,7 +11,7 @@ from skysift.evaluation.gating import kept
 from skysift.nn.network import Network
 from skysift.runtime import onnx_engine
 from skysift.runtime.bundle import find_model, read_manifest
-from skysift.runtime.onnx_engine import INT8, PROBE, Int8Engine, MixedEngine, OnnxEngine, runs_int8
+from skysift.runtime.onnx_engine import INT8, PROBE, Int8Engine, MixedEngine, OnnxEngine
 from skysift.training.config import build_config
 from skysift.training.data.corpus import load_corpus
 from skysift.training.export import int8
@@ -19,7 +19,6 @@ from skysift.training.export.graphs import export
 from skysift.training.export.quantising import Coded, _rounded, probe
 
 SHIPPED = find_model("dota-light")
-with_int8 = pytest.mark.skipif(not runs_int8(SHIPPED), reason="the shipped graphs need VNNI")
 
 
 @pytest.fixture
@@ -42,7 +41,6 @@ def rounded(folder):
     return {path.name.removesuffix(INT8) for path in folder.glob(f"*{INT8}")}
 
 
-@with_int8
 def test_rounded_models_find_what_the_exact_one_does_on_real_tiles(data):
     labels = read_dataset(data / "dota-tiles", "calib")
     labels = type(labels)(labels.path, labels.images[::12], labels.classes)
@@ -52,7 +50,6 @@ def test_rounded_models_find_what_the_exact_one_does_on_real_tiles(data):
     assert not np.array_equal(*(np.concatenate([each.scores for each in run]) for run in (exact, found)))
 
 
-@with_int8
 def test_a_model_with_a_mixed_trunk_keeps_its_arithmetic(tmp_path):
     folder = shutil.copytree(SHIPPED, tmp_path / "model")
     shutil.copy(folder / "trunk.onnx", folder / MixedEngine.files["trunk"])
@@ -115,6 +112,7 @@ def test_graphs_that_are_far_off_are_not_kept(floats, corpus, monkeypatch):
 
 def test_a_processor_whose_sums_overflow_keeps_to_floats(tmp_path):
     folder, halved = shutil.copytree(SHIPPED, tmp_path / "model"), probe()
+    assert onnx.load(folder / PROBE).graph == halved.graph
     [weights] = (tensor for tensor in halved.graph.initializer if tensor.name == "w")
     weights.raw_data = bytes([32]) * len(weights.raw_data)  # What a sum that saturates amounts to.
     onnx.save(halved, folder / PROBE)
