@@ -11,7 +11,7 @@ import numpy as np
 
 import skysift
 from benchmarks.arguments import header, parser_for, row
-from benchmarks.scenes import Benchmark, build
+from benchmarks.scenes import GSD, GSDS, Benchmark, build
 from skysift.datasets.labels import Dataset
 from skysift.datasets.loading import read_dataset
 from skysift.evaluation.gating import kept
@@ -97,11 +97,12 @@ def rescue(name: str, model: Model, options: Namespace) -> int:
     original, labels = cut(benchmark)
     faulty = {f"Thresholds of {threshold}": raised(model, threshold) for threshold in THRESHOLDS}
     faulty |= {f"Blind, scores x {scale}": blinded(model, scale) for scale in SCALES}
+    settings = {"classes": benchmark.classes, "gsd": GSDS.get(name, GSD)}
     for copy, spoil in COPIES.items():
         rgb = spoil(original)
-        ungated = skysift.detect(rgb, model=model, classes=benchmark.classes, gate="off")
+        ungated = skysift.detect(rgb, model=model, gate="off", **settings)
         for scout, gated in ({"Calibrated": model} | (faulty if rgb is original else {})).items():
-            found = skysift.detect(rgb, model=gated, classes=benchmark.classes)
+            found = skysift.detect(rgb, model=gated, **settings)
             share, report = kept(labels, [ungated], [found]).pooled, found.report
             short += share.count < TARGET * share.total
             result = f"{share.value:.2%} of {share.total:,}" if share.total else "none to keep"
@@ -121,7 +122,7 @@ def main() -> None:
     short = sum(rescue(name, model, options) for name in options.scenes)
     print(f"\n{short} of these runs kept less than {TARGET:.0%}")
     frames = fields(options.data / "background-wild" / options.split, options.frames, options.seed)
-    audits = [skysift.detect(rgb, model=model).report.audit for rgb in frames]
+    audits = [skysift.detect(rgb, model=model, gsd=GSD).report.audit for rgb in frames]
     samples, boxes = sum(each.windows for each in audits), sum(each.missed for each in audits)
     print(
         f"In {len(audits)} 4K frames of empty fields, the audit took {samples} samples, saw {boxes} new "

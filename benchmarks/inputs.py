@@ -15,7 +15,7 @@ import rasterio
 import skysift
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.measure import run_detect, timed
-from benchmarks.scenes import build
+from benchmarks.scenes import GSDS, build
 from skysift.datasets.loading import read_dataset
 from skysift.detections import Detections
 from skysift.files import staging
@@ -111,8 +111,8 @@ def forms(setup: Setup) -> Iterator[tuple[object, ...]]:
     yield f"{setup.side} px square", "`skysift detect`", "Peak memory", "`skysift.detect`", "Objects"
     model = skysift.load(setup.model, "cpu")
     for path in build_forms(setup):
-        run = run_detect(path, setup.options, False)
-        seconds = _seconds(skysift.detect, path, model=model)
+        run = run_detect(path, [*setup.options, "--gsd", str(GSDS["sparse"])], False)
+        seconds = _seconds(skysift.detect, path, model=model, gsd=GSDS["sparse"])
         yield path.name, f"{run.seconds:.2f} s", f"{run.megabytes:.0f} MB", seconds, len(run.found[0])
 
 
