@@ -54,7 +54,7 @@ def calibrate(
         gsd=gsd,
         class_field=class_field,
         rename=rename,
-        device=device,
+        device=options.choice(device),
         log=typer.echo,
     )
     if "gates" in manifest.scores:

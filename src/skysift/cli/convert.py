@@ -1,11 +1,11 @@
 """skysift convert"""
 
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 import typer
 
-from skysift.cli import label_options
+from skysift.cli import label_options, options
 
 
 def convert(
@@ -18,5 +18,5 @@ def convert(
     """Write a dataset in another label format."""
     from skysift.api import datasets
 
-    notes = datasets.convert(data, output, cast(Any, format), class_field=class_field, rename=rename)
+    notes = datasets.convert(data, output, options.choice(format), class_field=class_field, rename=rename)
     typer.echo("\n".join([*notes, f"Wrote {output}"]))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -69,9 +69,9 @@ def evaluate(
         rows = skysift.evaluate_gate(
             data,
             model=model,
-            metric=cast(Any, metric),
+            metric=options.choice(metric),
             split=split,
-            device=device,
+            device=options.choice(device),
             classes=names,
             class_field=class_field,
             rename=rename,
@@ -80,10 +80,10 @@ def evaluate(
         data,
         model=model,
         results=results,
-        metric=cast(Any, metric),
+        metric=options.choice(metric),
         split=split,
-        gate=gate,
-        device=device,
+        gate=options.choice(gate),
+        device=options.choice(device),
         upright=upright,
         difficult=difficult,
         cap=cap,

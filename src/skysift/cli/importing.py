@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import skysift
+from skysift.cli import options
 
 
 def import_checkpoint(
@@ -19,6 +20,8 @@ def import_checkpoint(
     ] = None,
 ) -> None:
     """Turn an mmrotate checkpoint into a model."""
-    manifest = skysift.import_checkpoint(checkpoint, output, classes=classes, angles=angles, log=typer.echo)
+    manifest = skysift.import_checkpoint(
+        checkpoint, output, classes=classes, angles=options.choice(angles), log=typer.echo
+    )
     typer.echo(f"Wrote {manifest.architecture['arch']} for {', '.join(manifest.classes)} to {output}")
     typer.echo(f"To fit its gates: skysift calibrate IMAGES --model {output} -o FOLDER")

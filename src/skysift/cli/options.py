@@ -79,6 +79,11 @@ def parsed(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
+def choice(value: str | None) -> Any:
+    """A word from the command line, for a parameter of a `Literal` type. The function checks it."""
+    return value
+
+
 def numbers(text: str, kind: type, option: str, example: str) -> tuple:
     """The values of a comma-separated option."""
     try:

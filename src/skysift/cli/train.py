@@ -53,7 +53,7 @@ def train(
         data,
         output,
         model=model,
-        arch=arch,
+        arch=options.choice(arch),
         backbone=backbone,
         epochs=epochs,
         steps=steps,
@@ -63,7 +63,7 @@ def train(
         config=config,
         class_field=class_field,
         rename=rename,
-        device=device,
+        device=options.choice(device),
         log=typer.echo,
     )
     if os.environ.get("RANK", "0") == "0" or "TORCHELASTIC_RUN_ID" not in os.environ:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path, PureWindowsPath
-from typing import TypeVar
 
 from skysift.datasets.reading import Part, read_rows
 from skysift.datasets.recognition import document_format, recognise
@@ -48,7 +47,6 @@ _COMPANION = re.compile(
     r".*\.ya?ml|labelmap\.txt|obj\.(data|names)|notes\.json|(default|train|val|valid|test)\.txt"
 )
 """Files that describe the labels of an export, and hold none."""
-_T = TypeVar("_T")
 
 
 def find_parts(path: Path, unlabelled: bool = False) -> dict[str, Part]:
@@ -234,7 +232,7 @@ def _settings_in(folder: Path) -> Path | None:
     return files[0] if files else None
 
 
-def _in_order(splits: dict[str, _T]) -> dict[str, _T]:
+def _in_order[T](splits: dict[str, T]) -> dict[str, T]:
     """`trainval` is the train split where there is no other."""
     if "trainval" in splits:
         splits = {"train": splits["trainval"]} | splits

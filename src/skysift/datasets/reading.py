@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
-from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from skysift.errors import SkysiftError, some
 from skysift.files import read_text
 from skysift.imagery import find_images, image_size
 
-Report: TypeAlias = Callable[[str], None]
+type Report = Callable[[str], None]
 """Takes a fault's message. If it returns, the reader carries on without the faulty row or file."""
 
 LARGEST_NUMBER = 1e9
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -185,18 +184,18 @@ def images_near(file: Path, part: Part) -> list[Path]:
     return own or list(part.images)
 
 
-class Listing(Generic[_T]):
+class Listing[T]:
     """The images that label files name, each with what is drawn on it."""
 
     def __init__(self) -> None:
-        self._entries: dict[Path | str, tuple[_T, str]] = {}
+        self._entries: dict[Path | str, tuple[T, str]] = {}
 
-    def add(self, name: str, image: Path | None, drawn: _T, where: str) -> None:
+    def add(self, name: str, image: Path | None, drawn: T, where: str) -> None:
         if (key := image or name) in self._entries:
             raise SkysiftError(f"{where} labels {key} again, after {self._entries[key][1]}; keep one")
         self._entries[key] = drawn, where
 
-    def named(self) -> Iterator[tuple[str, Path | None, _T]]:
+    def named(self) -> Iterator[tuple[str, Path | None, T]]:
         """Each image's id, its file if that is at hand, and what is drawn on it."""
         names = image_names([key for key in self._entries if isinstance(key, Path)])
         for key, (drawn, _) in self._entries.items():

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from skysift.datasets.labels import Dataset
 from skysift.datasets.synonyms import class_hint
 from skysift.errors import SkysiftError, some
 
-Rename: TypeAlias = Mapping[str, str] | str | None
+type Rename = Mapping[str, str] | str | None
 """New class names by old name, or the same as text: `car=small-vehicle,bus=large-vehicle`."""
 
 

@@ -1,11 +1,11 @@
 """The few places where NumPy and PyTorch are spelled differently. Nothing here imports PyTorch."""
 
 import sys
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy array or a PyTorch tensor."""
 
 

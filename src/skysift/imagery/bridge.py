@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from rasterio.abc import MultiByteRangeResourceContainer
 
@@ -12,8 +12,6 @@ from skysift.imagery.decoder import truncated
 from skysift.imagery.remote import RemoteFile
 
 NAME = "remote.tif"
-
-T = TypeVar("T")
 
 
 class Bridge(MultiByteRangeResourceContainer):
@@ -24,7 +22,7 @@ class Bridge(MultiByteRangeResourceContainer):
         self.failure: BaseException | None = None
         """No exception can pass through GDAL, so the first is kept here. Nothing read after it is sound."""
 
-    def attempt(self, read: Callable[[], T], otherwise: T) -> T:
+    def attempt[T](self, read: Callable[[], T], otherwise: T) -> T:
         try:
             return otherwise if self.failure else read()
         except BaseException as error:

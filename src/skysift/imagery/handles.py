@@ -10,7 +10,7 @@ from contextvars import Context
 from functools import cache
 from queue import Empty, LifoQueue
 from threading import Lock, current_thread, main_thread
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import rasterio
 from rasterio._err import CPLE_BaseError
@@ -39,8 +39,6 @@ LOCAL = OFFLINE | {
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # That path fills in missing rows without a word.
 }
 REMOTE = OFFLINE | {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": False}
-
-T = TypeVar("T")
 
 
 @cache
@@ -105,7 +103,7 @@ class Handles:
     def overview(self, level: int) -> Handles:
         return Handles(self.name, self.label, self._settings, overview_level=level, **self._options)
 
-    def use(self, job: Callable[[Any], T]) -> T:
+    def use[T](self, job: Callable[[Any], T]) -> T:
         """What `job` makes of a handle. Every failure of GDAL's, raised or not, is a `SkysiftError`."""
         if self._closed:
             raise ValueError(f"{self.label} is closed")
@@ -119,7 +117,7 @@ class Handles:
             self._closer()
             _cache_limit.release()
 
-    def _use(self, job: Callable[[Any], T]) -> T:
+    def _use[T](self, job: Callable[[Any], T]) -> T:
         cause = None
         with complaints() as heard:
             try:

@@ -91,7 +91,8 @@ def _camera(
     turned = _ROLLS.get(header.orientation, 0) if header.width >= header.height else 0
     size = upright_size(header)
     angles = tags.yaw or 0, -90 if tags.pitch is None else tags.pitch, (tags.roll or 0) + turned
-    camera = Camera(*(tags.position or (0, 0)), height, *angles, tags.focal * max(size), size)
+    lon, lat = tags.position or (0, 0)
+    camera = Camera(lon, lat, height, *angles, tags.focal * max(size), size)
     if camera.gsd is None:
         return None, (f"Its camera points at or above the horizon, {_UNPLACED}.",)
     notes = []

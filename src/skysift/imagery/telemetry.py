@@ -136,9 +136,9 @@ def read_telemetry(video: Path, ground_height: float = 0) -> Telemetry | None:
 @lru_cache(2)
 def _read(video: Path, beside: Path | None, ground_height: float, *_versions: object) -> Telemetry | None:
     try:
-        telemetry = beside and Telemetry(beside.name, read_subrip(beside), ground_height)
+        telemetry = Telemetry(beside.name, read_subrip(beside), ground_height) if beside else None
     except OSError as error:
-        telemetry = beside and Telemetry(f"{beside.name} ({error.strerror})", ())
+        telemetry = Telemetry(f"{beside.name} ({error.strerror})", ()) if beside else None
     if telemetry and telemetry.has("lon"):
         return telemetry
     inside = Telemetry(f"the telemetry in {video.name}", read_embedded(video), ground_height)

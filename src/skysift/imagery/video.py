@@ -1,7 +1,7 @@
 """A video file as upright 8-bit RGB frames, decoded by FFmpeg through PyAV."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -152,7 +152,7 @@ class Video:
             self._stream.frames or round((self._container.duration or 0) / av.time_base * self.rate) or None
         )
 
-    def frames(self, every: int = 1) -> Iterator[Frame]:
+    def frames(self, every: int = 1) -> Generator[Frame, None, None]:
         """Frames 0, `every` and so on, of all that can be decoded. Afterwards, see `damage`."""
         tick, start, time, duration = self._stream.time_base or 1 / self.rate, None, Fraction(0), Fraction(0)
         for number, stored in enumerate(self._all()):

@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
-from typing import ParamSpec, TypeVar
 
 import torch
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
 VARIANTS = 64
 """How many shapes and kinds of network one part may be compiled for."""
 _FUSING = ContextVar("fusing", default=False)
 
 
-def fusable(*, ragged: bool = False) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+def fusable[**Arguments, Result](
+    *, ragged: bool = False
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Marks a function that is compiled within `fusing`: for each shape, or if `ragged` once for all."""
 
     def mark(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

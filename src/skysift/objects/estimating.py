@@ -8,7 +8,7 @@ the corrected cells count exactly, and only the remainder is estimated.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -136,7 +136,7 @@ class Population:
         ):
             rings = shapely.get_rings(shapely.get_parts(area & square))
             outline = tuple(tuple(ring.coords) for ring in rings)
-        counts = {"detected": int(self.detected[row]), "weight": float(self.weights[row])}
+        counts: dict[str, Any] = {"detected": int(self.detected[row]), "weight": float(self.weights[row])}
         return Cell(image=image, x0=x0, y0=y0, x1=x1, y1=y1, outline=outline, next_turn=next_turn, **counts)
 
 

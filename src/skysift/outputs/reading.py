@@ -65,7 +65,8 @@ def _from_map(path: Path) -> Iterator[Detections]:
     provenance = None
     if set(names) <= set(origin):
         stored: dict[str, Any] = {name: origin[name] for name in names}
-        provenance = Provenance(**stored | {"classes": tuple(origin["classes"])})
+        stored["classes"] = tuple(stored["classes"])
+        provenance = Provenance(**stored)
     classes = tuple(dict.fromkeys([*origin.get("classes", ()), *fields["class"].tolist()]))
     scenes = {each["name"]: each for each in origin.get("scenes", ())}
     pictures = list(_pictures(fields))

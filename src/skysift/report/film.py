@@ -49,7 +49,7 @@ def open_sink(path: Path, run: Run) -> Iterator[Add]:
             if scene.name not in writers:
                 current.close()
                 writers.clear()
-                rate = 1 / Fraction(max(seconds, TICK))
+                rate = 1 / max(Fraction(seconds), TICK)
                 writers[scene.name] = current.enter_context(_encoder(files[scene.name], scene, rate))
             with result.picture.open() as raster:
                 rgb = raster.read(0, 0, raster.width, raster.height).rgb

@@ -40,7 +40,8 @@ def _mark_tracks(rgb: np.ndarray, found: Detections, overlay: Overlay, pen: Pen,
     for name, points in overlay.shapes:
         _path(rgb, points, _SHAPE, pen.line + 1)
         if len(shown := points[((points >= 0) & (points < rgb.shape[1::-1])).all(1)]):
-            small.tag(rgb, name, *shown[len(shown) // 2].astype(int).tolist(), _SHAPE)
+            x, y = shown[len(shown) // 2].astype(int).tolist()
+            small.tag(rgb, name, x, y, _SHAPE)
     inks = list(map(colour, found.labels.tolist()))
     for trail, box, ink in zip(overlay.trails, found.boxes, inks, strict=True):
         if np.hypot(*(trail[-1] - trail[0])) > box[2:4].max() / 2:  # An object at rest has none.

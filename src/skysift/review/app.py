@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from functools import cached_property
 from importlib.resources import files
 from pathlib import PurePosixPath
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -31,7 +31,6 @@ MAX_REQUEST = 100_000_000
 """Bytes: enough to accept 400,000 boxes at once."""
 _MAX_LINES = 50
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_Order = TypeVar("_Order", bound=BaseModel)
 
 
 class _Nothing(BaseModel):
@@ -187,8 +186,8 @@ class App:
         return Response(content, headers=headers, media_type="application/octet-stream")
 
 
-def _endpoint(
-    kind: type[_Order], work: Callable[[_Order], Any]
+def _endpoint[Order: BaseModel](
+    kind: type[Order], work: Callable[[Order], Any]
 ) -> Callable[[Request], Coroutine[Any, Any, Response]]:
     def answer(body: bytearray) -> Response:
         try:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from zipfile import BadZipFile
 
 import numpy as np
@@ -34,7 +34,7 @@ class Evidence:
     """The sites that the heads predicted on unlikely ground before it was scanned, and those found there."""
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        sums = {}
+        sums: dict[str, Any] = {}
         for name in (each.name for each in fields(self)):
             a, b = getattr(self, name), getattr(other, name)
             sums[name] = (
@@ -57,7 +57,7 @@ class Evidence:
     def read(cls, path: Path) -> Self:
         try:
             with np.load(path) as arrays:
-                keyed = {
+                keyed: dict[str, Any] = {
                     name: dict(zip(arrays[f"{name}_labels"].tolist(), arrays[name], strict=True))
                     for name in ("heads", "sites")
                 }

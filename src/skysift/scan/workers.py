@@ -3,13 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
-def in_order(
+def in_order[Task, Result](
     work: Callable[[Task], Result], tasks: Iterable[Task], threads: int, ahead: int | None = None
 ) -> Generator[Result, None, None]:
     """`map` on `threads` threads. After an error or Ctrl-C, the tasks that have not begun never do.

@@ -116,7 +116,7 @@ class Scanning:
                     if source in self._failed:
                         break
                     estimate = gauge.measure(picture.scene, picture.open) if gauge else None
-                    learnt = self.gate_trainer and self.gate_trainer.next_gate()
+                    learnt = self.gate_trainer.next_gate() if self.gate_trainer else None
                     yield (turn := _Turn(source, picture, Future(), before, estimate, learnt))
                     before = turn.found
             except Exception as error:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import cv2
 import torch
@@ -29,7 +29,6 @@ from skysift.training.ranks import ALONE, Ranks
 
 CHECKPOINT_SECONDS = 60
 MAX_GRADIENT = 35
-Module = TypeVar("Module", bound=nn.Module)
 
 
 class Steps(Protocol):
@@ -41,14 +40,14 @@ class Steps(Protocol):
     def __getitem__(self, step: int) -> tuple[Tensor, Targets]: ...
 
 
-class Fitted(NamedTuple, Generic[Module]):
+class Fitted[Module: nn.Module](NamedTuple):
     network: Module
     """A copy, in evaluation mode: the moving average, or else the last weights."""
     steps: int
     curves: list[curves.Point]
 
 
-def fit(
+def fit[Module: nn.Module](
     network: Module,
     batches: Steps,
     steps: int,

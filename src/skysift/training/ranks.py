@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -16,7 +16,6 @@ from skysift.errors import SkysiftError
 
 PATIENCE = timedelta(days=7)
 """How long the others wait while one process decodes, validates or exports. They notice its death at once."""
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Ranks:
         """This process's part of `count` things."""
         return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
-    def each(self, work: Callable[[], Result], *, slow: bool = False) -> list[Result]:
+    def each[Result](self, work: Callable[[], Result], *, slow: bool = False) -> list[Result]:
         """Run `work` in every process, and return all of their results."""
         if self.size == 1:
             return [work()]
@@ -51,13 +50,13 @@ class Ranks:
         _raise(error, [message for _, message in outcomes])
         return [result for result, _ in outcomes]
 
-    def own(self, work: Callable[[], Result]) -> Result:
+    def own[Result](self, work: Callable[[], Result]) -> Result:
         """Run `work` in every process, however long it takes, and return this one's result."""
         results = []
         self.each(lambda: results.append(work()), slow=True)
         return results[0]
 
-    def first(self, work: Callable[[], Result]) -> Result:
+    def first[Result](self, work: Callable[[], Result]) -> Result:
         """Run `work` in the first process alone, however long it takes, and return its result in all."""
         if self.size == 1:
             return work()

@@ -22,9 +22,9 @@ def colours_of(rgb: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     cx, cy, w, h, angle = boxes.T[:, :, None].astype(np.float32)
     u, v, cos, sin = w * _ALONG.ravel(), h * _ACROSS.ravel(), np.cos(angle), np.sin(angle)
     where = np.stack([cx + u * cos - v * sin - 0.5, cy + u * sin + v * cos - 0.5], -1, dtype=np.float32)
-    parts = (where[k : k + _ROWS] for k in range(0, len(boxes), _ROWS))
+    parts = (cv2.split(where[k : k + _ROWS]) for k in range(0, len(boxes), _ROWS))
     samples = np.concatenate(
-        [cv2.remap(rgb, *cv2.split(part), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE) for part in parts]
+        [cv2.remap(rgb, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE) for x, y in parts]
     )
     return (np.log(_PARTS @ samples + 16) @ _OPPONENTS).reshape(-1, COLOURS)
 

@@ -5,14 +5,11 @@ import pickle
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Generic, TypeVar
 
 from skysift.errors import SkysiftError
 
-T = TypeVar("T")
 
-
-class Spool(Generic[T]):
+class Spool[T]:
     """Its file has no name, and goes when it is closed or the process ends."""
 
     def __init__(self) -> None:

@@ -46,16 +46,18 @@ class Tracking:
 
     def __call__(self, results: Iterable[Result], run: Run) -> Iterator[Result]:
         scenes = {scene.name: scene for scene in run.scenes}
-        for shapes in filter(None, (self.lines, run.aoi)):
+        for layers in (shapes.layers for shapes in (self.lines, run.aoi) if shapes):
             for scene in run.scenes:
-                on_map(shapes.layers, scene)
+                on_map(layers, scene)
         placed = any(scene.placement for scene in run.scenes)
         scaled = (
             placed
             or self.gsd
             or any(each and each.has("height") for each in map(self._telemetry, run.scenes))
         )
-        totals = _Totals(self.lines and Crossings(self.lines.names), run.aoi and Visits(run.aoi.names))
+        totals = _Totals(
+            Crossings(self.lines.names) if self.lines else None, Visits(run.aoi.names) if run.aoi else None
+        )
         columns = [*["speed_mps"] * bool(scaled), *["error_m"] * placed]
         for name, frames in groupby(results, lambda result: result.found.scene.name):
             telemetry = self._telemetry(scenes[name])
@@ -194,7 +196,7 @@ class _Video:
             np.add.at(chances, stretch.chances, 1)
             np.maximum.at(self._last, tracks, start + np.arange(len(tracks)))
             held, kept = np.zeros((0, 2), int), np.arange(len(tracks))
-            for counter in filter(None, (self._totals.crossings, visits)):
+            for counter in [each for each in (self._totals.crossings, visits) if each]:
                 counter.cover(stretch.records[0])
                 counter.cover(stretch.records[-1])
             if visits:
@@ -271,7 +273,7 @@ class _Video:
         found = replace(
             found, boxes=boxes, scores=stretch.scores[shown], labels=self._labels[tracks], columns=columns
         )
-        counters = filter(None, (self._totals.crossings, self._totals.visits))
+        counters = [each for each in (self._totals.crossings, self._totals.visits) if each]
         overlay = Overlay(
             _Lazy(lambda k: stretch.trail(shown[k]), len(shown)),
             [each for shapes in self._shapes for each in shapes.drawn(record)],

@@ -145,7 +145,10 @@ def scratch_spool(folder: Path, machine: int = 0) -> Iterator[Path]:
 def _read_splits(path: Path | Dataset, training: bool, naming: Naming) -> dict[str, Dataset]:
     if isinstance(path, Dataset):
         return {"train" if training else "calib": path}
-    held, read = splits(path), partial(read_dataset, path, **vars(naming))
+    held, read = (
+        splits(path),
+        partial(read_dataset, path, class_field=naming.class_field, rename=naming.rename),
+    )
     if not training:
         return {"calib": read("calib" if len(held) > 1 else None)}
     return {"train": read("train" if held else None)} | ({"calib": read("calib")} if "calib" in held else {})

@@ -4,7 +4,6 @@ import copy
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from safetensors.torch import save
@@ -16,7 +15,6 @@ from skysift.runtime.bundle import WEIGHTS
 
 OPSET = 18
 PROBE = (1, 256, 384, 3)
-Module = TypeVar("Module", bound=nn.Module)
 
 
 class _Part(nn.Module):
@@ -62,7 +60,7 @@ def export_features(network: nn.Module, path: Path) -> None:
     _write(_Part(network, network), {"images": torch.zeros(PROBE, dtype=torch.uint8)}, ["features"], path)
 
 
-def _plain(module: Module) -> Module:
+def _plain[Module: nn.Module](module: Module) -> Module:
     return copy.deepcopy(module).to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
 
