@@ -105,6 +105,11 @@ def test_objects_are_brought_to_a_size_that_the_detector_learns_well(width, heig
     assert (scale.zoom, scale.gsd) == (zoom, None)
 
 
+def test_large_objects_do_not_shrink_the_small_ones_of_their_class_too_far():
+    corners = [square(0, 0, side, side) for side in (34, 34, 100, 100, 100)]
+    assert working_scale([Lesson("a", corners, ["crate"] * 5)], [None]).zoom == 0.5
+
+
 def test_images_of_two_resolutions_show_their_objects_at_one_size(tmp_path):
     lessons = [
         lesson_of(path := tmp_path / f"{side}.png", yard(path, [(100, 100)], side=side), gsd=2.4 / side)

@@ -8,7 +8,7 @@ from skysift.geometry import from_corners
 from skysift.review.lessons import Lesson
 from skysift.runtime.bundle import WorkingScale
 
-SMALLEST, USUAL = 10, (20, 28)
+SMALLEST, USUAL = 17, (20, 28)
 """An object's size is the root of its area in pixels. Nine in ten should be larger than the first, or the
 detector cannot place their boxes. Beyond the usual range, more pixels only cost time and context."""
 LONGEST = 200
