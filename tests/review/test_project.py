@@ -169,6 +169,8 @@ def test_every_format_is_exported_with_the_users_decisions(corrected, tmp_path):
     assert zipfile.ZipFile(BytesIO(files[".zip"])).read("Task1_red.txt").count(b"\n") == 4
     assert files[".kml"].count(b"<Placemark") == 5
     assert b"3 sightings accepted or drawn, 1 rejected" in files[".html"]
+    corrected.change("classes", 7, {"name": "unsought"})
+    assert b'"sought":["red","green"]' in corrected.export(".html", labels=[0, 1, 7])
     assert files[".png"].startswith(b"\x89PNG") and files[".jpg"].startswith(b"\xff\xd8")
 
 

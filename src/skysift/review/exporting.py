@@ -15,6 +15,7 @@ from skysift.datasets.formats.review import boxes_of
 from skysift.detections import Provenance
 from skysift.errors import SkysiftError, plural
 from skysift.geo.scene import Scene
+from skysift.review.guidance import taught_classes
 from skysift.review.rounds import Proposals
 from skysift.review.session import Session
 from skysift.stream.parts import Picture, Result, Run, Stage
@@ -98,7 +99,9 @@ def _results(session: Session, labels: Sequence[int], min_score: float | None) -
             Result(both.as_detections(image.scene, classes, round.headed), Picture(image.scene, image.open))
         )
     floor = round.min_score if min_score is None else min_score
-    provenance = Provenance(VERSION, round.name, round.terms, tuple(classes.values()), floor)
+    known = {*round.labels.values(), *taught_classes(decisions)}
+    sought = tuple(name for k, name in classes.items() if k in known)
+    provenance = Provenance(VERSION, round.name, round.terms, sought, floor)
     note = (
         f"Corrected in skysift review: {plural(counts['accepted'], 'sighting')} accepted or drawn, "
         f"{counts['rejected']:,} rejected, and {counts['unchecked']:,} included unchecked."

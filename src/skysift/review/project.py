@@ -289,7 +289,7 @@ def _fields(table: str, row: Sequence[Any]) -> Mapping[str, Any]:
 def _claim(folder: Path) -> sqlite3.Connection:
     """A lock on the folder until this is closed, or its process ends. SQLite's locks work on every system."""
     try:
-        lock = sqlite3.connect(folder / ".lock", 0, check_same_thread=False)
+        lock = sqlite3.connect(folder / ".lock", timeout=0, check_same_thread=False)
     except sqlite3.Error as error:
         raise SkysiftError(f"cannot write in {folder}: {error}") from error
     try:

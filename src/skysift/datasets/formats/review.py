@@ -78,7 +78,7 @@ def connect(file: Path) -> sqlite3.Connection:
     """It may write, since SQLite must undo the half edit that a killed run left."""
     try:
         database = sqlite3.connect(
-            f"{file.absolute().as_uri()}?mode=rw", PATIENCE, uri=True, check_same_thread=False
+            f"{file.absolute().as_uri()}?mode=rw", timeout=PATIENCE, uri=True, check_same_thread=False
         )
     except sqlite3.Error as error:
         raise SkysiftError(f"cannot open {file}: {error}") from error
