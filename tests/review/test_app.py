@@ -100,6 +100,21 @@ def test_a_box_is_drawn_moved_resized_turned_and_deleted(tab, client):
 
 
 @one_browser
+def test_ground_can_be_marked_after_upright_boxes_were_drawn(tab, client):
+    press(tab, "d")
+    tab.type("crate")
+    press(tab, "Enter")
+    tab.page.keyboard.down("Shift")
+    for x in (240, 340):
+        tab.drag(at(tab, x, 280), at(tab, x + 40, 320))
+    tab.page.keyboard.up("Shift")
+    press(tab, "g")
+    tab.drag(at(tab, 200, 200), at(tab, 420, 360))
+    saved(tab)
+    assert verdicts(client) == {(260, 300): 2, (360, 300): 2} and len(client.rows("ground")) == 1
+
+
+@one_browser
 def test_marking_ground_accepts_what_is_shown_and_says_nothing_of_unticked_classes(tab, client):
     tab.click("#classes label:nth-child(2) input")
     press(tab, "g")
@@ -180,6 +195,13 @@ def test_teach_says_what_it_needs_runs_offers_ground_and_drops_a_round(teacher, 
     tab.click("#rounds button")
     tab.until("app.news.round.id === 0")
     assert "Dropped" in tab.text("#rounds") and len(verdicts(client)) == 2
+
+
+@one_browser
+def test_estimate_offers_the_commonest_class(tab):
+    press(tab, "2", "2")
+    tab.click("#steps [value=estimate]")
+    assert tab.each("#counted :checked", "it.text") == ["green"]
 
 
 @one_browser

@@ -23,7 +23,7 @@ def holds(patch, x, y):
 def test_doubt_comes_before_certainty_and_bare_ground_last():
     found = crowds((300, 300, 0.95), (1500, 300, 0.42), (300, 1500, 0.07))
     patches = suggest([found], [Lesson("a.tif")], 0.4, 6)
-    assert holds(patches[0], 1520, 300) and "unsure of 5 objects" in patches[0].reason
+    assert holds(patches[0], 1520, 300) and "Unsure of 5 spots" in patches[0].reason
     assert holds(patches[1], 320, 300) and patches[-1].reason == "Not checked yet"
     grounds = [shapely.Polygon(patch.outline) for patch in patches]
     assert len(patches) == 6 and shapely.union_all(grounds).area == sum(shapely.area(grounds))

@@ -104,6 +104,6 @@ def _ranked(
     for flat in np.argsort(-worth, None):
         column, row = np.unravel_index(flat, worth.shape)
         number = int(doubted[column, row])
-        reason = f"The model is unsure of {plural(number, 'object')} here" if number else "Not checked yet"
+        reason = f"Unsure of {plural(number, 'spot')} here" if number else "Not checked yet"
         x0, y0, x1, y1 = map(int, (xs[column], ys[row], xs[column + 2], ys[row + 2]))
         yield worth[column, row], Patch(image, x0, y0, x1, y1, reason)

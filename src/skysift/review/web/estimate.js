@@ -3,7 +3,7 @@
 import { byId, definitions, number } from "../../report/web/dom.js";
 
 /** Returns the function that brings the panel up to date, and gives the task that it asks for. */
-export function setUpEstimate({ news, classes, order, refresh }) {
+export function setUpEstimate({ news, table, classes, order, refresh }) {
   let [label, drawing] = [news.guidance.estimates[0]?.label, false];
   const menu = byId("counted");
   menu.onchange = () => ((label = Number(menu.value)), menu.blur(), refresh());
@@ -14,6 +14,11 @@ export function setUpEstimate({ news, classes, order, refresh }) {
     await order("sample", { label });
     drawing = false;
   };
+
+  function commonest() {
+    const counts = table.selection.counts.label;
+    return classes.listed.toSorted((a, b) => counts[b] - counts[a])[0];
+  }
 
   function showInterval({ total, low, high, detected }) {
     const [least, most] = [0.8 * Math.min(low, detected), 1.2 * Math.max(high, detected, 1)];
@@ -40,7 +45,7 @@ export function setUpEstimate({ news, classes, order, refresh }) {
     if (classes.nameOf(label) === undefined) label = undefined;
     if (document.activeElement !== menu) {
       menu.replaceChildren(...classes.options());
-      menu.value = label ?? menu.value;
+      menu.value = label ?? commonest() ?? menu.value;
     }
     const estimate = !drawing && estimates.find((each) => each.label === Number(menu.value));
     const obstacle = failures.length ? "Some images were not scanned; Check lists them." : scanned ? "" : "It can start when the scan has ended.";

@@ -29,6 +29,7 @@ export function setUpTeach({ project, store, news, classes, ground, actions, ord
     const listed = counts.map(([label, count]) => `${number(count)} ${classes.nameOf(label)}`).join(", ");
     todo("todo-boxes", counts.reduce((sum, [, count]) => sum + count, 0) >= ENOUGH_BOXES, listed ? `So far: ${listed}` : "None yet. Press D to draw.");
     todo("todo-ground", checked > 0, checked ? `So far: ${plural(checked, "piece")} of ground` : "Press G, and drag over ground where no object lacks its box. That teaches what is not an object.");
+    byId("todo-boxes").parentElement.hidden = Boolean(news.round.taught) && checked > 0; // Room for the round's score.
     byId("stale").hidden = !stale;
     byId("stale").firstChild.textContent = `${plural(stale, "piece")} of ground, dashed on the map, ${stale === 1 ? "was" : "were"} not checked for all of these classes, and will not be used.`;
   }
