@@ -13,6 +13,18 @@ import numpy as np
 import pytest
 
 _FRAMES = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
+_LEAN = ["--disable-gpu", "--disable-software-rasterizer"]
+"""Without a card, Chromium would emulate one."""
+_SPARED = [
+    "dom.ipc.processPrelaunch.enabled",
+    "fission.autostart",
+    "extensions.webextensions.remote",
+    "network.process.enabled",
+    "media.rdd-process.enabled",
+    "browser.newtab.preload",
+    "browser.newtabpage.enabled",
+]
+"""Each would start a further process of Firefox."""
 _OFFLINE = {
     "network.dns.disabled": True,
     "network.trr.mode": 5,
@@ -22,6 +34,7 @@ _OFFLINE = {
 
 
 one_browser = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+"""For what no browser does its own way, as it may layout, painting, input and policy."""
 
 
 def launch(name, folder):
@@ -108,7 +121,8 @@ class Chromium(Tab):
         from playwright.sync_api import sync_playwright
 
         self._playwright = sync_playwright().start()
-        self.page = self._playwright.chromium.launch(executable_path=path).new_page(reduced_motion="reduce")
+        chromium = self._playwright.chromium.launch(executable_path=path, args=_LEAN)
+        self.page = chromium.new_page(reduced_motion="reduce")
         self._faults, self._url = [], None
         self.page.on("pageerror", self._faults.append)
         self.page.on("console", lambda message: message.type == "error" and self._faults.append(message.text))
@@ -161,7 +175,7 @@ class Firefox(Tab):
     def __init__(self, path, folder):
         from marionette_driver.marionette import Marionette
 
-        prefs = _OFFLINE | {"ui.prefersReducedMotion": 1, "dom.ipc.processPrelaunch.enabled": False}
+        prefs = _OFFLINE | dict.fromkeys(_SPARED, False) | {"ui.prefersReducedMotion": 1}
         self.driver = Marionette(
             bin=path,
             app="fxdesktop",

@@ -53,8 +53,9 @@ def cli(monkeypatch, capfd, tmp_path):
     return run
 
 
-@pytest.fixture(scope="session", params=["chromium", "firefox"])
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
 def browser(request, tmp_path_factory):
+    """It closes with its module, since an idle Firefox finds work of its own."""
     tab = launch(request.param, tmp_path_factory.mktemp(request.param))
     yield tab
     tab.close()

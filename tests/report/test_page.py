@@ -46,6 +46,7 @@ def report(tmp_path_factory):
     return folder / "report.HTML"
 
 
+@one_browser
 def test_the_page_states_the_counts_and_the_audit(report, visit):
     tab = visit(report)
     assert tab.texts("#classes .name") == ["plane", "ship", "tank"]
@@ -94,6 +95,8 @@ def test_a_box_is_drawn_in_place_and_a_click_tells_what_it_is(report, visit):
     corners = cv2.boxPoints(((600, 450), (120, 50), np.degrees(0.5)))
     for extreme in (np.min, np.max):
         assert abs(extreme(outline, 0) - on_map(tab, *extreme(corners, 0))).max() <= 2
+    tab.until("document.querySelector('.chip canvas').getContext('2d').getImageData(9, 9, 1, 1).data[3]")
+    assert np.median(chip := tab.pixels(".chip canvas")) == 128 and len(inked(chip, 0))
     tab.click("#map", on_map(tab, 640, 470))
     lon, lat = Transformer.from_crs(32633, 4326, always_xy=True).transform(500_300, 5e6 - 225)
     for fact in ("ship", "0.800", "60.0 \u00d7 25.0 m", "118.7°", f"{lat:.6f}, {lon:.6f}", "at 600, 450"):
@@ -119,6 +122,7 @@ def test_layers_show_heat_and_skipped_ground(report, visit):
     assert (scanned == 128).all() and np.median(skipped) < 95
 
 
+@one_browser
 def test_a_scan_that_found_nothing_says_what_it_sought_and_where(tmp_path, visit):
     """On black water, the area of interest is the left half, and its lower half was skipped."""
     scan = ScanReport("scout", 1.0, 0.25, np.array([[0, 0, 400, 300]]))
@@ -151,6 +155,7 @@ def test_a_scan_that_found_nothing_says_what_it_sought_and_where(tmp_path, visit
     assert (abs(edge - (255, 224, 102)) < 40).all(-1).any(1).all()
 
 
+@one_browser
 def test_counts_per_image_follow_the_filters_and_sort(tmp_path, visit):
     labels = {"a10": (0, 0, 0, 1), "a9": (1, 1, 2, 2), "b": (0, 0, 2, 2)}
     found = [make(Scene(name, 800, 600), labels=each) for name, each in labels.items()]
@@ -175,6 +180,7 @@ def test_counts_per_image_follow_the_filters_and_sort(tmp_path, visit):
     assert tab.text("#total") == "3"
 
 
+@one_browser
 def test_what_the_audit_found_is_marked_and_further_columns_are_told(tmp_path, visit):
     columns = {"id": [1234, 2, 3, 4], "audit": [True, False, False, False], "area": ["Quay", "", "", ""]}
     found = make(Scene("a", 800, 600)).with_columns(**columns, error_m=[1.234, 0, 0, np.nan], _own=7)
@@ -327,6 +333,7 @@ def crowd(tmp_path_factory):
     return found, write(tmp_path_factory.mktemp("crowd") / "r.html", [result(found, image)])
 
 
+@one_browser
 def test_a_crowd_on_noise_fills_the_page_with_sharp_chips(crowd, visit):
     found, path = crowd
     assert 28_000_000 < path.stat().st_size < 30_000_000

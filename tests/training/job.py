@@ -60,8 +60,13 @@ def work(data, folder):
             seen[name] = f"{type(error).__name__}: {error}"
 
     def fitted(arch, name, wrap=OneSided, **schedule):
-        overrides = {"network": {"arch": arch}, "schedule": {"batch": 3, "windows": [256], **schedule}}
-        config = build_config(None, overrides)
+        small = {"backbone": {"name": "test_resnet", "drop": []}}
+        layers = {"arch": arch, **small, "scout": small, "layers": {"width": 8}}
+        if arch != "ts4net":
+            layers |= {"rois": {"hidden": 8, "samples": 16}, "proposals": {"per_level": [50, 50]}}
+        config = build_config(
+            None, {"network": layers, "schedule": {"batch": 3, "windows": [256], **schedule}}
+        )
         torch.manual_seed(ranks.rank)  # They start from the first one's weights, whatever their own.
         network = Network(config.network, len(corpus.classes))
         start = network.scout.output.weight.clone()

@@ -13,6 +13,7 @@ from skysift.demo.scene import draw_scene
 from skysift.runtime.bundle import find_model, read_manifest
 from skysift.runtime.onnx_engine import OnnxEngine
 from skysift.runtime.torch_engine import TorchEngine, load_network
+from tests.training.stored.make import write_crates
 
 
 def quiet(_):
@@ -139,15 +140,14 @@ def test_another_runs_folder_is_left_alone(tuned, drawn_dataset, settings, tmp_p
         skysift.train(drawn_dataset, model, log=quiet, **settings)
 
 
-def test_the_papers_layers_train_and_export_on_another_backbone(drawn_dataset, tmp_path):
+def test_the_papers_layers_train_and_export_on_another_backbone(tmp_path):
     recipe = tmp_path / "recipe.toml"
     recipe.write_text(
         'preset = "paper"\npretrained = false\n[network.layers]\nwidth = 16\n'
         "[schedule]\nwindows = [256]\nvalidations = 0"
     )
-    skysift.train(
-        drawn_dataset, tmp_path / "run", backbone="resnet10t", steps=2, batch=2, config=recipe, log=quiet
-    )
+    data = write_crates(tmp_path / "data")
+    skysift.train(data, tmp_path / "run", backbone="test_resnet", steps=2, batch=2, config=recipe, log=quiet)
     assert_engines_agree(tmp_path / "run", 0)
 
 
