@@ -74,7 +74,8 @@ def main() -> None:
         _fail(str(error), 1)
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
-    gc.freeze()  # Or Python would walk every object once more on its way out.
+    if "torch" not in sys.modules:  # Its Triton would list each frozen object as a leak.
+        gc.freeze()  # Or Python would walk every object once more on its way out.
     sys.exit(status or 0)
 
 
