@@ -8,6 +8,7 @@ from skysift.detections import Detections
 from skysift.geo.scene import Scene
 from skysift.runtime.model import Model
 from skysift.scan.false_alarms import expected_rate, measure_rate, poisson_bound
+from skysift.scan.skipped import SAMPLE_SIDE
 from tests.scan.paint import PaintEngine, paint, paint_model
 from tests.scan.test_gates import SPARSE, scattered
 
@@ -100,3 +101,15 @@ def test_a_measured_rate_covers_the_boxes_that_it_was_measured_on():
     rate = measure_rate([empty_image([0.1] * 999 + [0.3] * 400)] * 2, 0.5)
     limits = paint_model().manifest.thresholds.model_copy(update={"min_score": 0.5, "false_alarms": rate})
     assert 800 < expected_rate(np.array([0.25]), limits)[0] < 2000
+
+
+def test_boxes_that_only_a_samples_edge_gives_are_no_loss():
+    class Edgy(PaintEngine):
+        def head(self, maps, min_score):
+            sample = maps[0].shape[1:3] == (SAMPLE_SIDE, SAMPLE_SIDE)
+            return super().head(
+                [paint(224, 224, [(20, 100, 40, 20, 0)])[None]] if sample else maps, min_score
+            )
+
+    found = skysift.detect(paint(4096, 4096, SPARSE[:2]), model=Model(paint_model().manifest, Edgy()))
+    assert (len(found), found.report.audit.missed, found.report.audit.lowered) == (2, 0, 0)

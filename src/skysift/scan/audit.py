@@ -23,6 +23,7 @@ from skysift.scan.coordinator import Coordinator
 from skysift.scan.false_alarms import expected_rate, poisson_bound
 from skysift.scan.inference import WindowResult, boxes_of
 from skysift.scan.skipped import SAMPLE_SIDE, Skipped
+from skysift.scan.stitch import covers, stitch
 from skysift.scan.windows import Window
 
 SHARE, SHARE_IF_NONE = 0.01, 0.05
@@ -89,6 +90,7 @@ def run(
             heats = skipped.draw(count - count // 4, seed, uniform=False) | uniform
             seen = coordinator.detect("Auditing", sorted(heats, key=lambda window: (window.y0, window.x0)))
             report, tries = replace(report, windows=report.windows + len(seen)), tries + 1
+        seen = _confirmed(coordinator, seen, known)
         sites, new = _new_sites(seen, known, skipped)
         for (window, *_), scores in zip(seen, sites, strict=True):
             evidence.append(Checked(window.area, scores, heats.get(window, level), window in uniform))
@@ -102,6 +104,30 @@ def is_new(found: Candidates, known: Candidates) -> np.ndarray:
     """(N,) which boxes `known` has no trace of."""
     i, j = overlapping_pairs(hulls(found.boxes), hulls(known.boxes), found.labels, known.labels)
     return ~np.isin(np.arange(len(found)), i[paired_iou(found.boxes[i], known.boxes[j]) > NMS_IOU])
+
+
+def _confirmed(
+    coordinator: Coordinator, seen: Sequence[WindowResult], known: Candidates
+) -> list[WindowResult]:
+    """Without the new boxes at a window's edge that a second look, as at a seam, finds nothing under.
+
+    Small windows give many of those, which would pass for losses.
+    """
+    view, extent = coordinator.job.view, coordinator.job.view.extent
+
+    def redetect(requests: list[tuple[Window, int]]) -> list[WindowResult]:
+        grown = [(view.policy.grown(w, extent) if k == 1 else w, k) for w, k in requests]
+        return coordinator.detect_reduced("Auditing", grown)
+
+    def only(rows: np.ndarray) -> list[WindowResult]:
+        parts = np.split(rows, np.cumsum([len(result.found) for result in seen])[:-1])
+        return [result._replace(found=result.found[part]) for result, part in zip(seen, parts, strict=True)]
+
+    if not len(found := boxes_of(seen)):
+        return list(seen)
+    new = is_new(found, known)
+    whole = stitch(only(new), extent, redetect, view.policy.largest).found
+    return only(~new | np.isin(np.arange(len(found)), covers(found, whole, 0.3, same_class=False)[0]))
 
 
 def _new_sites(

@@ -69,7 +69,7 @@ def stitch(
             break
         results = list(redetect(_windows_around(pieces, extent, largest)))
         again, count = _gather(results, extent, count), count + len(results)
-        again = again.where(np.unique(_covers(pieces.found, again.found, 0.3, same_class=False)[1]))
+        again = again.where(np.unique(covers(pieces.found, again.found, 0.3, same_class=False)[1]))
         unconfirmed = pieces.where((pieces.lengths > LARGE) & ~_covered(pieces.found, again.found, 0.3))
         cut = again.cut.any(1)
         whole, pieces = whole.joined(again.where(~cut)).joined(unconfirmed), again.where(cut)
@@ -98,7 +98,7 @@ def _seen_better(seen: WindowBoxes, windows: np.ndarray, extent: Window) -> np.n
     return np.isin(np.arange(len(bounds)), i[better])
 
 
-def _covers(
+def covers(
     pieces: Candidates, others: Candidates, share: float, same_class: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pairs (i, j) in which others[j] covers `share` of pieces[i], or more."""
@@ -109,7 +109,7 @@ def _covers(
 
 
 def _covered(pieces: Candidates, others: Candidates, share: float) -> np.ndarray:
-    return np.isin(np.arange(len(pieces)), _covers(pieces, others, share, same_class=True)[0])
+    return np.isin(np.arange(len(pieces)), covers(pieces, others, share, same_class=True)[0])
 
 
 def _windows_around(
