@@ -106,7 +106,7 @@ def test_a_measured_rate_covers_the_boxes_that_it_was_measured_on():
 def test_boxes_that_only_a_samples_edge_gives_are_no_loss():
     class Edgy(PaintEngine):
         def head(self, maps, min_score):
-            sample = maps[0].shape[1:3] == (SAMPLE_SIDE, SAMPLE_SIDE)
+            sample = maps[0].shape[1:3] == (SAMPLE_SIDE, SAMPLE_SIDE) and not maps[0].any()
             return super().head(
                 [paint(224, 224, [(20, 100, 40, 20, 0)])[None]] if sample else maps, min_score
             )
