@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -243,7 +243,9 @@ class _Bundle:
             normal + prior.T @ prior,
             gradient + prior.T @ (prior @ np.r_[self._own.ravel(), self._shared]),
         )
-        step = -spsolve(normal.tocsc(), gradient, "MMD_AT_PLUS_A")
+        # The matrix is positive definite, so it needs no pivoting, which would make its factors dense.
+        factors = splu(normal.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        step = -factors.solve(gradient)
         own = step[:-3].reshape(-1, 6)
         self._own, self._shared = self._own + own, self._shared + step[-3:]
         self._own[:, 2] = np.maximum(self._own[:, 2], -0.9 * self._centres[:, 2])
