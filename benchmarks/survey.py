@@ -2,7 +2,6 @@
 
 import argparse
 import shutil
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -17,12 +16,13 @@ from scipy.spatial import KDTree
 import skysift
 from benchmarks import survey_inputs as inputs
 from benchmarks.arguments import header, parser_for, row
-from benchmarks.measure import timed
+from benchmarks.scenes import build, cut_of
 from skysift.api.inputs import for_command
 from skysift.api.running import Pipeline
 from skysift.api.settings import Settings
 from skysift.datasets.loading import read_dataset
 from skysift.geo import georef
+from skysift.imagery import open_raster
 from skysift.objects.merging.stage import merge_sightings
 from skysift.stream.parts import Result
 
@@ -46,11 +46,14 @@ Rows = Iterator[tuple[object, ...]]
 
 def tiles(args: argparse.Namespace, scratch: Path) -> Rows:
     yield "Scenes", "Tiles", "Whole", "Sightings", "Objects", "Difference", "Processor time over detection"
-    airports, parks = (
-        [rgb for rgb, _ in _airports(args)],
-        inputs.car_parks(args.data, args.split, 0.15, 360, 6),
-    )
-    sets = {"aircraft": (airports, AIRBUS_GSD, "plane"), "car parks": ([parks], 0.15, None)}
+    sparse = cut_of(build("sparse", args.data, args.split, args.folder, args.seed), 8192)
+    with open_raster(next(sparse.images.iterdir())) as raster:
+        large = [raster.read(0, 0, raster.width, raster.height).rgb], raster.gsd, None
+    sets = {
+        "aircraft": ([rgb for rgb, _ in _airports(args)], AIRBUS_GSD, "plane"),
+        "car parks": ([inputs.car_parks(args.data, args.split, 0.15, 360, 6)], 0.15, None),
+        "sparse": large,
+    }
     for name, (scenes, gsd, classes) in sets.items():
         settings = Settings(args.model, classes)
         detect = partial(skysift.detect, model=args.model, classes=classes, gsd=gsd)
@@ -144,30 +147,13 @@ def dates(args: argparse.Namespace, scratch: Path) -> Rows:
     yield tally["changes"], shares[0], tally["seen"], shares[1], tally["others"], shares[2]
 
 
-def speed(args: argparse.Namespace, scratch: Path) -> Rows:
-    """The beach's photos at 20 megapixels. The rate leaves out start-up, by timing one photo too."""
-    yield "Photos", "Whole command", "Photos a second", "Peak memory", "Processor time for merging, a photo"
-    photos = sorted((args.data / "drone-photos" / "beach").glob("*.JPG"))
-    for k, photo in enumerate(photos):
-        inputs.enlarged_photo(photo, scratch / "card" / photo.name, 20e6, k)
-    command = [
-        sys.executable,
-        "-m",
-        "skysift",
-        "detect",
-        "--model",
-        args.model_name,
-        "-o",
-        scratch / "cars.gpkg",
-    ]
-    (one, _), (whole, megabytes) = (
-        timed([*command, scratch / "card" / name]) for name in (photos[0].name, "")
-    )
-    _, with_merging, without = (
-        _spent(scratch / "card", Settings(args.model), on) for on in (True, True, False)
-    )  # Warmed up.
-    rate, merging = (len(photos) - 1) / (whole - one), (with_merging - without) / len(photos)
-    yield len(photos), f"{whole:.1f} s", f"{rate:.1f}", f"{megabytes:.0f} MB", f"{merging:.3f} s"
+def cost(args: argparse.Namespace, scratch: Path) -> Rows:
+    """Processor time for each of the beach's photos at 20 megapixels. The first scan warms up."""
+    yield "Photos", "Detection, a photo", "Merging, a photo"
+    card = inputs.full_size_photos(args.data, args.folder)
+    count, settings = len(list(card.iterdir())), Settings(args.model)
+    _, both, alone = (_spent(card, settings, merging) / count for merging in (True, True, False))
+    yield count, f"{alone:.2f} s", f"{both - alone:.2f} s"
 
 
 def _airports(args: argparse.Namespace) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -197,7 +183,7 @@ def _in_two_steps(folder: Path, settings: Settings) -> tuple[list[Result], list[
     return found, merged, np.diff([*times, time.process_time()])
 
 
-PARTS = {part.__name__: part for part in (tiles, flights, beach, dates, speed)}
+PARTS = {part.__name__: part for part in (tiles, flights, beach, dates, cost)}
 
 
 def main() -> None:
@@ -207,7 +193,7 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"unknown part {unknown.pop()}")
-    args.model_name, args.model = args.model, skysift.load(args.model)
+    args.model = skysift.load(args.model)
     for name in args.parts or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
             rows = PARTS[name](args, Path(scratch))

@@ -16,6 +16,8 @@ from rasterio import warp
 from rasterio.transform import Affine
 from scipy.spatial.transform import Rotation
 
+from skysift.files import staging
+
 CRS, WEST, NORTH = "EPSG:32632", 500_000.0, 5_000_000.0
 """The ground's top-left corner is on the zone's middle meridian, where grid north is true north."""
 START = datetime(2024, 5, 1, 10)
@@ -197,6 +199,15 @@ def on_another_day(rgb: np.ndarray, shift: tuple[float, float], seed: int = 0) -
     light += 2 * np.random.default_rng(seed).standard_normal(light.shape, np.float32)
     _, jpeg = cv2.imencode(".jpg", light.clip(0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 85])
     return cv2.imdecode(jpeg, cv2.IMREAD_COLOR)
+
+
+def full_size_photos(data: Path, folder: Path) -> Path:
+    """The beach's photos at 20 megapixels, made under `folder` unless they are there already."""
+    if not (card := folder / "photos").is_dir():
+        with staging(card) as scratch:
+            for k, photo in enumerate(sorted((data / "drone-photos" / "beach").glob("*.JPG"))):
+                enlarged_photo(photo, scratch / photo.name, 20e6, k)
+    return card
 
 
 def enlarged_photo(source: Path, target: Path, pixels: float, seed: int) -> None:
