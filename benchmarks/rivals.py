@@ -13,10 +13,9 @@ from benchmarks import safety
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.measure import Run, read_table, run_detect, run_in_python, timed
 from benchmarks.scenes import NAMES, Benchmark, build, cut_of, sought
-from benchmarks.survey_inputs import enlarged_photo
+from benchmarks.survey_inputs import full_size_photos
 from skysift.datasets.loading import read_dataset
 from skysift.evaluation.gating import precision_recall
-from skysift.files import staging
 from skysift.geo.scene import Scene
 from skysift.imagery import open_raster
 from skysift.scan.pipeline import Scanner
@@ -134,11 +133,7 @@ def run_peer(command: list[object], source: Path, words: list[object], names: Se
 
 def photos(args: argparse.Namespace, model: skysift.Model) -> None:
     """A real flight, brought to 20 megapixels, to one GeoPackage. It has no labels, and no peer does this."""
-    card = args.folder / "photos"
-    if not any(card.glob("*.JPG")):
-        with staging(card) as scratch:
-            for k, photo in enumerate(sorted((args.data / "drone-photos" / "beach").glob("*.JPG"))):
-                enlarged_photo(photo, scratch / photo.name, 20e6, k)
+    card = full_size_photos(args.data, args.folder)
     header("Photos", "Tool", "Time", "Photos a second", "Peak memory", "Distinct objects")
     count = len(list(card.glob("*.JPG")))
     with tempfile.TemporaryDirectory() as scratch:

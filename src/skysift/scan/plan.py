@@ -30,8 +30,10 @@ def plan(active: np.ndarray, block: Window, extent: Window, side: int = MAX_SIDE
     """
     if not active.any():
         return []
+    if active.mean() >= FULL:
+        return _regions(np.ones_like(active), block, extent, side)
     regions = _regions(active, block, extent, side)
-    if _pixels(regions) < FULL * block.area or active.all():
+    if _pixels(regions) < FULL * block.area:
         return regions
     whole = _regions(np.ones_like(active), block, extent, side)
     return whole if _pixels(regions) >= FULL * _pixels(whole) else regions
