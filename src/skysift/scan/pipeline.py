@@ -163,12 +163,13 @@ class Scanner:
             if not len(windows):
                 notes += ("The area of interest covers none of the image's data.",)
         weights = [group[0].extent.area for group in by_scale]
+        audit = Audit(*map(sum, zip(*(astuple(p.audit) for p in passes), strict=True)))
         report = ScanReport(
             gate,
             time.perf_counter() - started,
             float(np.average(list(map(pooling.share_scanned, by_scale)), weights=weights)),
             windows.round().astype(np.int64),
-            Audit(*map(sum, zip(*(astuple(p.audit) for p in passes), strict=True))),
+            replace(audit, missed=int(result.columns["audit"].sum())),
             (*self.model.notes, *raster.notes, *notes),
             tuple(bands) if bands else None,
             {} if area is None else area.counts(result.boxes[:, :2], result.labels, classes),
