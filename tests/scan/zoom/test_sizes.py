@@ -41,3 +41,16 @@ def test_the_density_of_sizes_sums_to_one_and_keeps_its_percentiles():
     logs = np.linspace(-4, 8, 4001)
     shares = np.cumsum(density(np.exp(logs), np.array([2.0, 8.0, 32.0]))) * (logs[1] - logs[0])
     assert np.interp(np.log([2, 8, 32, 2000]), logs, shares) == pytest.approx([0.05, 0.5, 0.95, 1], abs=0.01)
+
+
+class Sure(Confused):
+    """Takes everything for red, and a little for green."""
+
+    def head(self, maps, min_score):
+        boxes, scores, labels, owners = super().head(maps, min_score)
+        return [boxes, scores, 1 - labels, owners]
+
+
+def test_a_wrong_resolution_does_not_hand_a_sure_object_to_a_larger_class():
+    model = sized_model(Sure(), green=size(8, 64))
+    assert scan(paint(400, 300, boxes_at([(20, 20)], 8, 0.125)), 0.125, model).counts() == {"red": 1}

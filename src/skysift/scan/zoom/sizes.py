@@ -18,6 +18,9 @@ ERROR = 0.1
 """The likely relative error of a measured length, from its box and from the resolution."""
 SECOND_OPINION = 0.2
 """A box with this share of the default score can still say which class an object is, or where to enlarge."""
+DECISIVE, DAMNING = 0.5, 0.2
+"""A size speaks against a class if it is less than that share as typical of it as of its rival. It never
+counts for more than the second share, since resolutions can be wrong and odd objects exist."""
 GUESSED = 1.5
 """The limits of size are this much wider where the resolution is an estimate."""
 WARY = 1 / 3
@@ -35,6 +38,12 @@ def density(values: np.ndarray, spreads: np.ndarray) -> np.ndarray:
     offset = np.log(values) - middle
     z = offset / np.where(offset < 0, below, above)
     return np.asarray(np.exp(-z * z / 2) / (below + above) * np.sqrt(2 / np.pi))
+
+
+def typicality(values: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Their `density` over that of the median. By density alone, a rare class of one size would claim every
+    object of that size from a common class of many."""
+    return np.asarray(density(values, spreads) / density(spreads[..., 1], spreads))
 
 
 def table(manifest: Manifest, field: str, columns: int) -> np.ndarray:
@@ -75,22 +84,25 @@ class SizeRule:
         return np.asarray(~short & ~(lengths > most * slack))
 
     def reclassed(self, found: Candidates, window: Window) -> Candidates:
-        """Where two classes claim one object, its size may decide for the one that scored less.
+        """Where two classes claim one object, its size may decide for the smallest, though that scored less.
 
-        The score of the class that the size speaks against is still evidence that an object is there, so
-        it passes to the other, as far as the size rules it out.
+        That is how a detector errs: it takes a car with many pixels for a lorry. Between larger classes its
+        own opinion proves the better one. The score of the class that the size speaks against is still
+        evidence that an object is there, so it passes to the other, as far as the size rules it out.
         """
         if not self.manifest.rivals or len(np.unique(found.labels)) < 2:
             return found
-        bounds = hulls(found.boxes)
-        i, j = overlapping_pairs(bounds, bounds)
-        i, j = (rows[found.labels[i] != found.labels[j]] for rows in (i, j))
+        medians, bounds = self._spreads[0][:, 1], hulls(found.boxes)
+        small = found.labels == np.nan_to_num(medians, nan=np.inf).argmin()
+        i, j = np.flatnonzero(small), np.flatnonzero(~small)
+        first, second = overlapping_pairs(bounds[i], bounds[j])
+        i, j = i[first], j[second]
         same = paired_iou(found.boxes[i], found.boxes[j]) > RIVAL_IOU
         i, j = i[same], j[same]
         cut = is_cut(found.boxes, window)
         cut = cut[i] | cut[j]
-        odds = self._fit(found[j], cut) / self._fit(found[i], cut)
-        wins = (odds < 1) & (found.scores[i] > odds * found.scores[j])
+        odds = np.maximum(self._fit(found[j], cut) / self._fit(found[i], cut), DAMNING)
+        wins = (odds < DECISIVE) & (found.scores[i] > odds * found.scores[j])
         i, j, odds = i[wins], j[wins], odds[wins]
         passed = np.zeros(len(found))
         np.maximum.at(passed, i, found.scores[j] * (1 - odds))
@@ -100,16 +112,19 @@ class SizeRule:
         return replace(found, scores=scores)
 
     def _fit(self, found: Candidates, cut: np.ndarray) -> np.ndarray:
-        """How common each box's size is in its class. A `cut` object may be longer, so its width tells."""
-        lengths, widths = (spreads[found.labels] for spreads in self._spreads)
-        length = self.lengths(found.boxes)
-        width = length * found.boxes[:, 2:4].min(1).clip(1) / found.boxes[:, 2:4].max(1)
-        reached = density(np.fmax(length, lengths[:, 1]), lengths) / density(lengths[:, 1], lengths)
-        return np.where(cut, reached * density(width, widths), density(length, lengths)) + 1e-6
+        """How typical of its class each box is. A `cut` object may be longer, so its width tells."""
+        lengths, widths, aspects = (spreads[found.labels] for spreads in self._spreads)
+        length, aspect = (
+            self.lengths(found.boxes),
+            found.boxes[:, 2:4].max(1) / found.boxes[:, 2:4].min(1).clip(1),
+        )
+        whole = typicality(length, lengths) * typicality(aspect, aspects)
+        part = typicality(np.fmax(length, lengths[:, 1]), lengths) * typicality(length / aspect, widths)
+        return np.where(cut, part, whole) + 1e-3
 
     @cached_property
-    def _spreads(self) -> tuple[np.ndarray, np.ndarray]:
-        return table(self.manifest, "lengths", 3), table(self.manifest, "widths", 3)
+    def _spreads(self) -> list[np.ndarray]:
+        return [table(self.manifest, field, 3) for field in ("lengths", "widths", "aspects")]
 
 
 @dataclass(frozen=True)
