@@ -9,7 +9,7 @@ from skysift.imagery import describe_raster, open_raster
 from skysift.scan.pipeline import Scanner
 from skysift.scan.zoom.gauge import Gauge
 from tests.scan.paint import paint
-from tests.scan.zoom.sized import boxes_at, scan, sized_model
+from tests.scan.zoom.sized import boxes_at, scan, size, sized_model
 
 PLACES = [(5, 5), (15, 6), (25, 5), (6, 16), (16, 15), (26, 16)]
 
@@ -78,3 +78,11 @@ def test_a_picture_at_the_usual_resolution_needs_one_place_looked_at():
     with open_raster(np.tile(car_park(0.125), (4, 4, 1))) as raster:
         assert Scanner(model).resolution(raster).gsd == pytest.approx(0.125, rel=0.15)
     assert len(model.engine.trunk_pixels) <= 3
+
+
+@pytest.mark.parametrize(("gsd", "views"), [(0.1, [(1, (0, 1))]), (0.9, [(1, (0, 1)), (4, (0,))])])
+def test_an_estimate_leaves_a_picture_as_it_is_for_all_but_the_smallest_class(gsd, views):
+    scanner = Scanner(sized_model(red=size(8, 64), green=size(20, 64)))
+    with open_raster(car_park(0.1)) as raster:
+        [specs] = scanner.plan(raster, Resolution("pixels", gsd)).scales
+    assert [(spec.fx, spec.labels) for spec in specs if spec.role != "reduced"] == views

@@ -32,6 +32,8 @@ SHRINKS, CLOSER = (1, 2, 4, 8), 0.5
 """Each place is seen reduced by these, and enlarged too unless that shows the picture to be fine enough."""
 CHANCE = 0.25
 """The weight of an object's being none of the things that the detector took it for."""
+CLUTTER = 40
+"""Boxes of fewer pixels than this count for less: in a fine picture, many things pass for small cars."""
 DISTINCT = 1.7
 """Two estimates disagree if one is this many times the other."""
 PLAUSIBLE, LIKELY = 0.3, 1.5
@@ -58,7 +60,7 @@ def estimate_resolution(raster: Raster, model: Model) -> Resolution:
     """Unknown, unless the objects are clear about it. The model must be one that `can_estimate`."""
     record, mosaic = model.manifest.zoom, raster.width * raster.height > PHOTO
     assert record is not None
-    suited = min(size.lengths[1] / max(size.best, size.usual) for size in record.classes.values())
+    suited = min(size.lengths[1] / max(size.fair, size.usual) for size in record.classes.values())
     search, verdict, opinions = _Search(raster, model), Verdict(suited, 0), []
     for site in _sites(raster, model):
         found = search.look(site, SHRINKS)
@@ -161,7 +163,7 @@ def _votes(found: Candidates, model: Model) -> np.ndarray:
         return np.zeros(len(CANDIDATES))
     long, short = found.boxes[:, 2:4].max(1), found.boxes[:, 2:4].min(1).clip(1)
     sureness = np.minimum(found.scores / model.manifest.thresholds.min_score / 2, 1) ** 2
-    weights = sureness * density(long / short, aspects[found.labels])
+    weights = sureness * density(long / short, aspects[found.labels]) * np.minimum(long / CLUTTER, 1)
     fits = weights[:, None] * density(long[:, None] * CANDIDATES, lengths[found.labels, None])
     objects = np.zeros_like(fits)
     np.maximum.at(objects, (iou(found.boxes, found.boxes) > 0.5).argmax(1), fits)

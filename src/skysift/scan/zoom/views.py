@@ -24,6 +24,8 @@ VISIBLE = 7
 """An object of fewer pixels than this is seldom found, however far it is enlarged."""
 WORTHWHILE = 1.15
 """A zoom that is nearer than this factor to another is not worth its own view."""
+CLEARLY = 1.35
+"""The same, for reducing by a resolution that is only estimated."""
 SHARED = 1.6
 """Classes whose enlargements lie within this factor share a view."""
 REDUCTION = 4
@@ -89,9 +91,9 @@ def plan_views(
     known = manifest.gsd if record.unit == "metres" else None
     stretch = math.sqrt(ruler.aspect) if max(ruler.aspect, 1 / ruler.aspect) >= SQUARE else 1
     bands = _bands(raster, ruler, known, sizes.values()) if ruler.slope else [(ruler.gsd, None)]
-    crc, specs = zlib.crc32(record.model_dump_json().encode()), []
+    crc, specs, estimated = zlib.crc32(record.model_dump_json().encode()), [], ruler.source == "pixels"
     for gsd, band in bands:
-        zooms = _zooms(gsd, sizes, record.largest, _least_zoom(raster, gsd, known, ruler))
+        zooms = _zooms(gsd, sizes, record.largest, _least_zoom(raster, gsd, known, ruler), estimated)
         oversized = OVERSIZED * record.largest if zooms[-1][1] == "reduced" else None
         enlarged = tuple(k for _, role, sought in zooms if role == "enlarged" for k in sought)
         for zoom, role, sought in zooms:
@@ -148,21 +150,24 @@ def _least_zoom(raster: Raster, gsd: float, known: tuple[float, float] | None, r
 
 
 def _zooms(
-    gsd: float, sizes: dict[int, ClassSize | None], largest: float, least: float
+    gsd: float, sizes: dict[int, ClassSize | None], largest: float, least: float, estimated: bool
 ) -> list[tuple[float, Role, tuple[int, ...]]]:
-    """The zooms for ground of one resolution, each with its role and classes."""
+    """The zooms for ground of one resolution, each with its role and classes.
+
+    A resolution that is only `estimated` enlarges the smallest class alone, and reduces only a picture that
+    is clearly too fine. An error then costs little.
+    """
     measured = {k: size for k, size in sizes.items() if size}
     usual, fair, best = (
         {k: getattr(size, mark) * gsd / size.lengths[1] for k, size in measured.items()}
         for mark in ("usual", "fair", "best")
     )
-    main = 1.0
-    if measured:
-        smallest = min(measured, key=lambda k: measured[k].lengths[1])
-        main = max(best[smallest], usual[smallest], *fair.values())
-    main = main if main * WORTHWHILE < 1 else 1
-    if visible := [size for size in measured.values() if size.lengths[1] / gsd >= VISIBLE]:
-        size = min(visible, key=lambda size: size.lengths[1])
+    by_size, main = sorted(measured, key=lambda k: measured[k].lengths[1]), 1.0
+    if by_size:
+        main = max(best[by_size[0]], usual[by_size[0]], *fair.values())
+    main = main if main * (CLEARLY if estimated else WORTHWHILE) < 1 else 1
+    if not estimated and (visible := [k for k in by_size if measured[k].lengths[1] / gsd >= VISIBLE]):
+        size = measured[visible[0]]
         glimpsed = min((size.faint or size.fair / 2) * gsd / size.lengths[1], MAX_ENLARGEMENT)
         main = glimpsed if glimpsed > WORTHWHILE else main
     main = _rounded(max(main, least))
@@ -170,8 +175,8 @@ def _zooms(
 
     wanted = {
         k: min(best[k], MAX_ENLARGEMENT)
-        for k, size in measured.items()
-        if fair[k] > main * 1.01 and size.lengths[2] / gsd >= VISIBLE
+        for k in sorted(by_size[:1] if estimated else by_size)
+        if fair[k] > main * 1.01 and measured[k].lengths[2] / gsd >= VISIBLE
     }
     while wanted and (zoom := max(wanted.values())) > main * WORTHWHILE:
         zooms.append((_rounded(zoom), "enlarged", tuple(k for k in wanted if wanted[k] * SHARED >= zoom)))

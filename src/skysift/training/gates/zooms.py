@@ -28,8 +28,9 @@ PASSABLE, FAIR, BEST = 0.85, 0.95, 0.98
 """Shares of the class's highest recall."""
 GLIMPSED = 0.95
 """The share of the objects that get a faint box of their own. In a crowd, the rest lie beside those."""
-AIM = 1.15
-"""A scan aims this far beyond where the gain ends, since resolutions and sizes are never exact."""
+AIM = 1.3
+"""A scan brings the median object this far beyond where the gain ends, so that the short ones get there too.
+It starts to enlarge half as far beyond where the loss begins."""
 TAIL, SLACK = 0.02, 2.5
 """A length is credible up to that factor beyond the labels, leaving out that share at either end."""
 OVERFLOWING = 0.3
@@ -150,7 +151,7 @@ def marks(scores: np.ndarray) -> tuple[float, float, float] | None:
     curve /= np.convolve(curve, np.ones(3) / 3, "same").max()
     lengths = LENGTHS[[*steps, steps[-1] + 1]]
     fair, best = (_reaching(share, curve, lengths) for share in (FAIR, BEST))
-    return fair, best * AIM, float(lengths[curve >= PASSABLE][-1])
+    return fair * AIM**0.5, best * AIM, float(lengths[curve >= PASSABLE][-1])
 
 
 def glimpsed_from(scores: np.ndarray, min_score: float) -> float:
@@ -198,7 +199,7 @@ def _scores(model: Model, manifest: Manifest, rgb: np.ndarray, one: Objects) -> 
         (x0, y0), (x1, y1) = (box[:2] - reach).clip(0).astype(int), (box[:2] + reach).astype(int)
         crop = np.ascontiguousarray(rgb[y0:y1, x0:x1])
         size = max(round(crop.shape[1] * zoom), 1), max(round(crop.shape[0] * zoom), 1)
-        image = cv2.resize(crop, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+        image = cv2.resize(crop, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
         [prediction] = model.detect([image], SECOND_OPINION * manifest.thresholds.min_score)
         assert prediction is not None
         rule = SizeRule(manifest, Resolution("given", gsd / zoom), (1, 1))
