@@ -10,8 +10,10 @@ from benchmarks.arguments import header, parser_for, row
 from benchmarks.scenes import build
 from skysift.datasets.loading import read_dataset
 from skysift.detections import Detections
+from skysift.imagery import open_raster
 from skysift.objects.estimating import Population, estimate
-from skysift.review.suggesting import FLOOR
+from skysift.review.suggesting import with_weak_boxes
+from skysift.scan.pipeline import Scanner
 
 SIZES = (20, 50, 100)
 CLASSES = ("all", "small-vehicle", "ship", "plane")
@@ -62,7 +64,8 @@ def main() -> None:
     header("Scene", "Class", *counts, "Cells", "Holds the truth", "Half-width", "Uniform cells, as exact")
     for scene in ("dense", "sparse"):
         [labels] = read_dataset(build(scene, args.data, args.split, args.folder, args.seed).folder).images
-        found = skysift.detect(labels.image, model=model, min_score=FLOOR)
+        with open_raster(labels.image) as raster:
+            found = with_weak_boxes(Scanner(model)).scan(raster)
         for name in CLASSES:
             own, centres = found[(found.names == name) | (name == "all")], labels.corners.mean(1)
             centres = centres[(labels.names == name) | (name == "all")]

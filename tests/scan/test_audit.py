@@ -6,8 +6,10 @@ import pytest
 import skysift
 from skysift.detections import Detections
 from skysift.geo.scene import Scene
+from skysift.imagery import open_raster
 from skysift.runtime.model import Model
 from skysift.scan.false_alarms import expected_rate, measure_rate, poisson_bound
+from skysift.scan.pipeline import Scanner
 from skysift.scan.skipped import SAMPLE_SIDE
 from tests.scan.paint import PaintEngine, paint, paint_model
 from tests.scan.test_gates import SPARSE, scattered
@@ -64,6 +66,14 @@ def test_boxes_as_common_as_the_models_false_alarms_are_no_loss(rate, widened):
     image = paint(4096, 4096, scattered(64, 4096), visibility=0)
     found = skysift.detect(image, model=scoring(0.5, min_score=0.5, false_alarms=rate))
     assert found.report.audit.missed > 1 and bool(found.report.audit.lowered) == widened
+
+
+@pytest.mark.parametrize(("score", "widened"), [(0.3, False), (0.6, True)])
+def test_boxes_under_the_audits_score_are_reported_and_are_no_loss(score, widened):
+    scanner = Scanner(scoring(score, min_score=0.5, false_alarms=0.01), min_score=0.1, audit_score=0.5)
+    with open_raster(paint(4096, 4096, scattered(100, 4096), visibility=0)) as raster:
+        found = scanner.scan(raster)
+    assert len(found) and bool(found.report.audit.lowered) == widened
 
 
 def test_a_cluster_of_boxes_counts_once():

@@ -13,7 +13,7 @@ from skysift.review.edits import Conflict
 from skysift.review.images import ProjectImage
 from skysift.review.project import Project
 from skysift.review.rounds import Proposals, StoredRound
-from skysift.review.suggesting import FLOOR
+from skysift.review.suggesting import FLOOR, with_weak_boxes
 from skysift.runtime.bundle import SHIPPED
 from skysift.runtime.loading import Device, load
 from skysift.scan.pipeline import Scanner
@@ -78,7 +78,7 @@ class Session:
                 taught=taught,
             )
             self.project.put_round(round)
-        self._scanners = {round.id: replace(scanner, min_score=round.floor or None)}
+        self._scanners = {round.id: with_weak_boxes(scanner)}
         self._show_last_round()
 
     def keep_round(self, number: int, kept: bool) -> None:
@@ -99,8 +99,8 @@ class Session:
         if round.id not in self._scanners:
             if (model := self.model_of(round)) is None:
                 raise SkysiftError("this project was scanned with a Python function: pass it as model= again")
-            options: dict[str, Any] = round.options | {"min_score": round.floor or None}
-            self._scanners[round.id] = Scanner(load(model, self.device), **options)
+            options: dict[str, Any] = round.options | {"min_score": round.min_score or None}
+            self._scanners[round.id] = with_weak_boxes(Scanner(load(model, self.device), **options))
         return self._scanners[round.id]
 
     def proposals(self, image: ProjectImage) -> Proposals:

@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -12,6 +12,7 @@ from skysift.detections import Detections
 from skysift.errors import plural
 from skysift.geometry import from_corners
 from skysift.review.lessons import Lesson, polygon
+from skysift.scan.pipeline import Scanner
 
 FLOOR = 0.1
 """The lowest score worth scanning for: an object that the model misses usually still gets a weak box."""
@@ -38,6 +39,11 @@ class Patch:
         return np.array(
             [[self.x0, self.y0], [self.x1, self.y0], [self.x1, self.y1], [self.x0, self.y1]], float
         )
+
+
+def with_weak_boxes(scanner: Scanner) -> Scanner:
+    """It reports down to `FLOOR`. Weak boxes lie on any ground, so they do not make the audit scan more."""
+    return replace(scanner, min_score=min(scanner.floor, FLOOR) or None, audit_score=scanner.floor)
 
 
 def suggest(

@@ -56,7 +56,11 @@ def run(
 ) -> tuple[list[WindowResult], Audit]:
     """Sample the ground beyond the windows that the gate `passed`, and scan more while that shows a loss."""
     view, ground = coordinator.job.view, skipped.area()
-    limits, known = view.model.manifest.thresholds, boxes_of(passed)
+
+    def counted(results: Sequence[WindowResult]) -> list[WindowResult]:
+        return [r._replace(found=r.found[r.found.scores >= coordinator.job.audit_score]) for r in results]
+
+    limits, known = view.model.manifest.thresholds, boxes_of(counted(passed))
     repeat = coordinator.job.repeat
     doubt = SURE if repeat else LIKELY
     sizes = _sample_sizes(ground // 4 if repeat else ground, found_any=bool(len(known)))
@@ -91,10 +95,11 @@ def run(
             seen = coordinator.detect("Auditing", sorted(heats, key=lambda window: (window.y0, window.x0)))
             report, tries = replace(report, windows=report.windows + len(seen)), tries + 1
         seen = _confirmed(coordinator, seen, known)
-        sites, new = _new_sites(seen, known, skipped)
+        sites, new = _new_sites(counted(seen), known, skipped)
         for (window, *_), scores in zip(seen, sites, strict=True):
             evidence.append(Checked(window.area, scores, heats.get(window, level), window in uniform))
-        report, known = replace(report, missed=report.missed + new), Candidates.join([known, boxes_of(seen)])
+        report = replace(report, missed=report.missed + new)
+        known = Candidates.join([known, boxes_of(counted(seen))])
         results, hits = results + seen, hits + (sum(map(len, sites)) if tries else 0)
         skipped.remove(seen)
     return results, report
@@ -125,7 +130,7 @@ def _confirmed(
 
     if not len(found := boxes_of(seen)):
         return list(seen)
-    new = is_new(found, known)
+    new = is_new(found, known) & (found.scores >= coordinator.job.audit_score)
     whole = stitch(only(new), extent, redetect, view.policy.largest).found
     return only(~new | np.isin(np.arange(len(found)), covers(found, whole, 0.3, same_class=False)[0]))
 

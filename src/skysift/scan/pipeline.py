@@ -54,6 +54,8 @@ class Scanner:
     """Whether to use the model's record of its classes' sizes."""
     model_gsd: float | None = None
     """The metres per pixel that the model was trained at, if it records none."""
+    audit_score: float = 0
+    """A weaker box on skipped ground is no loss to the audit. For boxes that are wanted only as hints."""
 
     def __post_init__(self) -> None:
         self.model.labels_of(self.classes)
@@ -139,7 +141,8 @@ class Scanner:
 
         def coordinate(job: ViewJob) -> Coordinator:
             kept = keep and cache(partial(_cells_under, keep, raster, job.view.extent))
-            return Coordinator(replace(job, keep=kept), executor or Executor(), progress)
+            job = replace(job, keep=kept, audit_score=self.audit_score)
+            return Coordinator(job, executor or Executor(), progress)
 
         jobs = self.jobs(raster, area)
         by_scale = [list(scan_views(specs, jobs, coordinate, learnt or gate)) for specs in scales]
