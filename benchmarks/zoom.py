@@ -23,7 +23,7 @@ from skysift.runtime.model import Model
 from skysift.scan.pipeline import SCORING_FLOOR, Scanner
 
 CAR, LORRY = "small-vehicle", "large-vehicle"
-RESOLUTIONS = 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.7
+RESOLUTIONS = 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.7
 SPARSE, CROP = 8192, 128
 """The sides of the sparse scene, and of a box's picture."""
 
@@ -39,8 +39,8 @@ class Setup:
     pictures: Path | None
 
     @property
-    def drone_split(self) -> str:
-        """The drone sets have no calib split."""
+    def plain_split(self) -> str:
+        """The drone sets and the airports have no calib split."""
         return "val" if self.split == "val" else "train"
 
     def scan(
@@ -124,15 +124,15 @@ def drones(setup: Setup) -> Rows:
             *as_vehicles([f for clip in clips for f in clip_labels(clip.with_suffix(".csv"))], frames),
         )
     for name in ("drone-cars", "cars-heading", "drone-street")[: 2 if setup.split == "val" else 3]:
-        images = read_dataset(setup.data / name, setup.drone_split).images[:: setup.every]
+        images = read_dataset(setup.data / name, setup.plain_split).images[:: setup.every]
         results = [setup.scan(image.image, image.name) for image in images]
         setup.show(results[0], name)
-        yield f"`{name}/{setup.drone_split}`", *as_vehicles(images, results)
+        yield f"`{name}/{setup.plain_split}`", *as_vehicles(images, results)
 
 
 def large(setup: Setup) -> Rows:
     yield "Cars of `cars-heading`", "Found", "Called large"
-    for split in dict.fromkeys(("train", setup.drone_split)):
+    for split in dict.fromkeys(("train", setup.plain_split)):
         called: Counter[str] = Counter()
         for image in read_dataset(setup.data / "cars-heading", split).images[:: setup.every]:
             boxes = setup.scan(image.image, image.name)
@@ -214,14 +214,41 @@ def sparse_scene(setup: Setup, gsd: float) -> tuple[np.ndarray, LabelledImage]:
     return scene, LabelledImage("sparse", None, np.concatenate(corners), names, difficult)
 
 
-def sparse(setup: Setup) -> Rows:
-    yield "Cars in a sparse scene", "Recall", "Precision", "Processor time"
-    for gsd in (0.3, 0.5):
-        scene, truth = sparse_scene(setup, gsd)
-        for name, zoom in ((f"At {gsd} m", True), ("With `--no-zoom`", False)):
+def empty_tiles(setup: Setup) -> list[np.ndarray]:
+    """Of 512 px, each made of four pictures of empty ground."""
+    ground = [pixels(i.image) for i in read_dataset(setup.data / "background-wild", setup.split).images]
+    ground = [rgb for rgb in ground if rgb.shape[:2] == (256, 256)]
+    return [
+        np.vstack([np.hstack(ground[k : k + 2]), np.hstack(ground[k + 2 : k + 4])])
+        for k in range(0, len(ground) - 3, 4)
+    ]
+
+
+def cost(setup: Setup) -> Rows:
+    yield "Input", "Processor time", "With `--no-zoom`", "Cars' recall", "With `--no-zoom`"
+    tiles, (scene, truth) = empty_tiles(setup), sparse_scene(setup, 0.3)
+    inputs = [(f"{len(tiles)} empty tiles at {gsd} m", tiles, gsd) for gsd in (0.15, 0.25, 0.5)]
+    inputs += [("The same, resolution unknown", tiles, None), ("A sparse scene at 0.3 m", [scene], 0.3)]
+    setup.scan(tiles[0], "warm-up")
+    for name, pictures, gsd in inputs:
+        seconds, recalls = [], []
+        for zoom in (True, False):
             started = time.process_time()
-            boxes = setup.scan(scene, truth.name, gsd, zoom=zoom)
-            yield name, *cars_found([truth], [boxes]), f"{time.process_time() - started:.1f} s"
+            results = [setup.scan(rgb, truth.name, gsd, zoom=zoom) for rgb in pictures]
+            seconds.append(f"{time.process_time() - started:.2f} s")
+            recalls.append("" if pictures is tiles else cars_found([truth], results)[0])
+        yield name, *seconds, *recalls
+
+
+def coarse(setup: Setup) -> Rows:
+    yield "Metres per pixel", "Aircraft's recall", "Precision"
+    labels = read_dataset(setup.data / "airbus-aircraft", setup.plain_split)
+    for gsd in (1.5, 2.5, 4):
+        pairs = [resampled(replace(image, gsd=0.5), gsd) for image in labels.images[:: setup.every]]
+        results = [setup.scan(rgb, image.name, gsd, classes=["plane"]) for rgb, image in pairs]
+        truth = replace(labels, images=tuple(image for _, image in pairs))
+        precision, recall = precision_recall(truth, results, "centre")
+        yield gsd, f"{recall.value or 0:.2f}", f"{precision.value or 0:.2f}"
 
 
 def withheld(setup: Setup) -> Rows:
@@ -248,7 +275,7 @@ def withheld(setup: Setup) -> Rows:
 def estimating(setup: Setup) -> Rows:
     yield "Picture", "Megapixels", "Processor time", "Estimate", "True"
     city = setup.data / "drone-photos" / "city" / "DJI_0010.JPG"
-    frame = read_dataset(setup.data / "drone-cars", setup.drone_split).images[0].image
+    frame = read_dataset(setup.data / "drone-cars", setup.plain_split).images[0].image
     scenes = read_dataset(setup.data / "dota-scenes").images
     cases = [(city, None), (setup.data / "cases" / "drone-photo-scale" / "input" / "DJI_0001.JPG", None)]
     for path, gsd in [*cases, (frame, None), *((scene.image, scene.gsd) for scene in scenes)]:
@@ -270,7 +297,9 @@ def cases(setup: Setup) -> Rows:
         yield f"`{name}`", setup.scan(path, name).counts()
 
 
-CASES = {case.__name__: case for case in (drones, large, beach, curve, sparse, withheld, estimating, cases)}
+CASES = {
+    case.__name__: case for case in (drones, large, beach, curve, coarse, cost, withheld, estimating, cases)
+}
 
 
 def main() -> None:
