@@ -2,13 +2,14 @@
 
 Usage: python recipes/dota-light/distil.py SETS MODEL FOLDER
 
-SETS is what prepare.py and draw.py wrote, and MODEL is the second stage's. FOLDER gets a model that is still
-to be calibrated. Run again, it carries on.
+SETS is what prepare.py and draw.py wrote, and MODEL is the second stage's. FOLDER gets the calibrated model.
+Run again, it carries on.
 """
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -20,11 +21,12 @@ from torch.nn import functional
 from skysift.nn.fusing import fusable
 from skysift.nn.network import Network
 from skysift.nn.targets import Targets
-from skysift.runtime.bundle import Manifest, read_manifest, write_manifest
+from skysift.runtime.bundle import Manifest, read_manifest
 from skysift.runtime.torch_engine import load_network, pick_device
 from skysift.training.config import TrainConfig, build_config
 from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
 from skysift.training.export.graphs import export
+from skysift.training.gates.calibration import calibrate_folder
 from skysift.training.gates.scout_fitting import ScoutLoss
 from skysift.training.loop import Fitted, fit
 from skysift.training.ranks import ALONE
@@ -159,6 +161,13 @@ def described(
     return parent.model_copy(update=changes)
 
 
+def fully_labelled(corpus: Corpus) -> Corpus:
+    """The sets to calibrate on. The others leave objects unlabelled, or give no resolution."""
+    names = "dota-tiles", "background", "background-wild"
+    train, calib = ([c for c in chips if c.dataset in names] for chips in (corpus.train, corpus.calib))
+    return replace(corpus, train=train, calib=calib)
+
+
 def main(sets: Path, start: Path, folder: Path) -> None:
     parent = read_manifest(start)
     configs, steps = settings(parent), {}
@@ -175,8 +184,9 @@ def main(sets: Path, start: Path, folder: Path) -> None:
         student = Student(configs["third"], load_network(start, parent), teacher)
         network = without_adapters(stage("third", student))
         network.scout = stage("scout", ScoutLoss(network.scout)).scout
-    export(network, folder)
-    write_manifest(described(network, parent, configs, corpus, steps), folder)
+        export(network, folder)
+        manifest = described(network, parent, configs, corpus, steps)
+        calibrate_folder(manifest, folder, fully_labelled(corpus), manifest.thresholds.recall)
 
 
 if __name__ == "__main__":
