@@ -1,38 +1,28 @@
-"""The third stage: train a large teacher, teach the second stage's model with it, and finish the scout.
+"""A longer third stage, for a GPU: train a large teacher, and teach the second stage's model with it.
 
 Usage: python recipes/dota-light/distil.py SETS MODEL FOLDER
 
-SETS is what prepare.py and draw.py wrote, and MODEL is the second stage's. FOLDER gets the calibrated model.
-Run again, it carries on.
+The arguments are those of third.py.
 """
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
-import numpy as np
 import torch
+from third import DEVICE, HERE, stages
 from torch import Tensor, nn
 from torch.nn import functional
 
 from skysift.nn.fusing import fusable
 from skysift.nn.network import Network
 from skysift.nn.targets import Targets
-from skysift.runtime.bundle import Manifest, read_manifest
-from skysift.runtime.torch_engine import load_network, pick_device
+from skysift.runtime.torch_engine import load_network
 from skysift.training.config import TrainConfig, build_config
-from skysift.training.data.corpus import Corpus, load_corpus, scratch_spool
-from skysift.training.export.graphs import export
-from skysift.training.gates.calibration import calibrate_folder
 from skysift.training.gates.scout_fitting import ScoutLoss
-from skysift.training.loop import Fitted, fit
-from skysift.training.ranks import ALONE
-from skysift.training.run import intake, sampler
 
-HERE, DEVICE = Path(__file__).parent, pick_device("auto")
 IMITATED, IMITATION = 3, 4
 """How many of the pyramid's levels imitate the teacher's, from the finest, and the weight of that loss."""
 Lesson = tuple[list[Tensor], Tensor]
@@ -116,11 +106,6 @@ def outputs_of(*modules: nn.Module) -> Iterator[list]:
         hook.remove()
 
 
-def settings(parent: Manifest) -> dict[str, TrainConfig]:
-    own = {name: build_config(HERE / f"{name}.toml", {}, parent.architecture) for name in ("third", "scout")}
-    return {"teacher": build_config(HERE / "teacher.toml", {})} | own
-
-
 def new_teacher(config: TrainConfig, classes: Sequence[str]) -> Network:
     torch.manual_seed(config.schedule.seed)
     teacher = Network(config.network, len(classes))
@@ -129,64 +114,21 @@ def new_teacher(config: TrainConfig, classes: Sequence[str]) -> Network:
     return teacher
 
 
-def trained(network: nn.Module, config: TrainConfig, corpus: Corpus, checkpoint: Path) -> Fitted:
-    batches = sampler(corpus, config, ALONE)
-    return fit(network, batches, batches.steps, DEVICE, partial(print, flush=True), path=checkpoint)
-
-
 def without_adapters(student: Student) -> Network:
     network = Network(student.config, student.classes)
     network.load_state_dict({k: v for k, v in student.state_dict().items() if not k.startswith("adapters.")})
     return network.eval()
 
 
-def described(
-    network: Network, parent: Manifest, configs: dict[str, TrainConfig], corpus: Corpus, steps: dict[str, int]
-) -> Manifest:
-    def record(name: str) -> dict:
-        kept = configs[name].model_dump(mode="json", include={"schedule", "augmentation", "datasets"})
-        return kept | {"steps": steps[name]}
-
-    config, teacher = configs["third"], {"backbone": configs["teacher"].network.backbone.name}
-    training = record("third") | {"data": corpus.datasets, "fine_tuned_from": parent.training}
-    gsds = np.quantile([chip.gsd for chip in corpus.train if chip.gsd], [0.05, 0.95])
-    changes = {
-        "architecture": config.network.model_dump(mode="json"),
-        "gsd": tuple(float(f"{gsd:.3g}") for gsd in gsds / config.augmentation.scale[::-1]),
-        "thresholds": parent.thresholds.model_copy(update={"oan": network.oan.threshold()}),
-        "training": training | {"teacher": teacher | record("teacher"), "scout": record("scout")},
-        "terms": f"{parent.terms} {config.terms}",
-        "scores": {},
-    }
-    return parent.model_copy(update=changes)
-
-
-def fully_labelled(corpus: Corpus) -> Corpus:
-    """The sets to calibrate on. The others leave objects unlabelled, or give no resolution."""
-    names = "dota-tiles", "background", "background-wild"
-    train, calib = ([c for c in chips if c.dataset in names] for chips in (corpus.train, corpus.calib))
-    return replace(corpus, train=train, calib=calib)
-
-
 def main(sets: Path, start: Path, folder: Path) -> None:
-    parent = read_manifest(start)
-    configs, steps = settings(parent), {}
-    with scratch_spool(folder) as spool:
-        corpus = load_corpus(sorted(sets.iterdir()), spool, parent.classes, intake=intake(configs["third"]))
-
-        def stage(name: str, network: nn.Module) -> nn.Module:
-            (folder / name).mkdir(exist_ok=True)
-            fitted = trained(network, configs[name], corpus, folder / name / "checkpoint.safetensors")
-            steps[name] = fitted.steps
-            return fitted.network
-
-        teacher = stage("teacher", new_teacher(configs["teacher"], parent.classes))
-        student = Student(configs["third"], load_network(start, parent), teacher)
-        network = without_adapters(stage("third", student))
-        network.scout = stage("scout", ScoutLoss(network.scout)).scout
-        export(network, folder)
-        manifest = described(network, parent, configs, corpus, steps)
-        calibrate_folder(manifest, folder, fully_labelled(corpus), manifest.thresholds.recall)
+    files = {name: HERE / "gpu" / f"{name}.toml" for name in ("student", "scout")}
+    with stages(sets, start, folder, files) as run:
+        run.configs["teacher"] = build_config(HERE / "gpu" / "teacher.toml", {})
+        teacher = run.trained("teacher", new_teacher(run.configs["teacher"], run.parent.classes))
+        student = Student(run.configs["student"], load_network(start, run.parent), teacher)
+        network = without_adapters(run.trained("student", student))
+        network.scout = run.trained("scout", ScoutLoss(network.scout)).scout
+        run.finish(network, "student")
 
 
 if __name__ == "__main__":
