@@ -7,10 +7,14 @@ import skysift
 from skysift.detections import Detections
 from skysift.geo.scene import Scene
 from skysift.imagery import open_raster
+from skysift.runtime.candidates import Candidates
 from skysift.runtime.model import Model
 from skysift.scan.false_alarms import expected_rate, measure_rate, poisson_bound
+from skysift.scan.inference import WindowResult
 from skysift.scan.pipeline import Scanner
 from skysift.scan.skipped import SAMPLE_SIDE
+from skysift.scan.stitch import stitch
+from skysift.scan.windows import Window
 from tests.scan.paint import PaintEngine, paint, paint_model
 from tests.scan.test_gates import SPARSE, scattered
 
@@ -69,8 +73,8 @@ def test_boxes_as_common_as_the_models_false_alarms_are_no_loss(rate, widened):
 
 
 @pytest.mark.parametrize(("score", "widened"), [(0.3, False), (0.6, True)])
-def test_boxes_under_the_audits_score_are_reported_and_are_no_loss(score, widened):
-    scanner = Scanner(scoring(score, min_score=0.5, false_alarms=0.01), min_score=0.1, audit_score=0.5)
+def test_hints_are_reported_and_are_no_loss(score, widened):
+    scanner = Scanner(scoring(score, min_score=0.5, false_alarms=0.01), min_score=0.1, hints_below=0.5)
     with open_raster(paint(4096, 4096, scattered(100, 4096), visibility=0)) as raster:
         found = scanner.scan(raster)
     assert len(found) and bool(found.report.audit.lowered) == widened
@@ -123,3 +127,13 @@ def test_boxes_that_only_a_samples_edge_gives_are_no_loss():
 
     found = skysift.detect(paint(4096, 4096, SPARSE[:2]), model=Model(paint_model().manifest, Edgy()))
     assert (len(found), found.report.audit.missed, found.report.audit.lowered) == (2, 0, 0)
+
+
+def test_a_hint_at_a_seam_gets_no_second_look():
+    piece = Candidates(np.array([[490, 100, 20, 10, 0]], np.float32), np.array([0.3]), np.array([0]))
+    results, asked = [WindowResult(Window(0, 0, 500, 500), piece)], []
+    for least in (0.5, 0.2):
+        stitch(
+            results, Window(0, 0, 900, 900), lambda requests: asked.extend(requests) or [], (900, 900), least
+        )
+        assert len(asked) == (least < 0.3)

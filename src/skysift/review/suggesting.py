@@ -42,8 +42,8 @@ class Patch:
 
 
 def with_weak_boxes(scanner: Scanner) -> Scanner:
-    """It reports down to `FLOOR`. Weak boxes lie on any ground, so they do not make the audit scan more."""
-    return replace(scanner, min_score=min(scanner.floor, FLOOR) or None, audit_score=scanner.floor)
+    """It reports down to `FLOOR`. Weak boxes lie on any ground, so they must not make the scan grow."""
+    return replace(scanner, min_score=min(scanner.floor, FLOOR) or None, hints_below=scanner.floor)
 
 
 def suggest(

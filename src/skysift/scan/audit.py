@@ -58,7 +58,7 @@ def run(
     view, ground = coordinator.job.view, skipped.area()
 
     def counted(results: Sequence[WindowResult]) -> list[WindowResult]:
-        return [r._replace(found=r.found[r.found.scores >= coordinator.job.audit_score]) for r in results]
+        return [r._replace(found=r.found[r.found.scores >= coordinator.job.hints_below]) for r in results]
 
     limits, known = view.model.manifest.thresholds, boxes_of(counted(passed))
     repeat = coordinator.job.repeat
@@ -130,7 +130,7 @@ def _confirmed(
 
     if not len(found := boxes_of(seen)):
         return list(seen)
-    new = is_new(found, known) & (found.scores >= coordinator.job.audit_score)
+    new = is_new(found, known) & (found.scores >= coordinator.job.hints_below)
     whole = stitch(only(new), extent, redetect, view.policy.largest).found
     return only(~new | np.isin(np.arange(len(found)), covers(found, whole, 0.3, same_class=False)[0]))
 

@@ -79,7 +79,7 @@ def scan_view(
         windows.extend(window for window, _ in requests)
         return coordinator.detect_reduced("Stitching", requests)
 
-    whole = stitch(results, extent, redetect, policy.largest)
+    whole = stitch(results, extent, redetect, policy.largest, job.hints_below)
     found = model.trimmed(policy.distinct(whole.found, whole.sources), extent.width, extent.height)
     return Pass(found, gated.thanks_to_audit(found), extent, windows, gated.audit, gated.heat, scouting)
 

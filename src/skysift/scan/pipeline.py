@@ -54,8 +54,8 @@ class Scanner:
     """Whether to use the model's record of its classes' sizes."""
     model_gsd: float | None = None
     """The metres per pixel that the model was trained at, if it records none."""
-    audit_score: float = 0
-    """A weaker box on skipped ground is no loss to the audit. For boxes that are wanted only as hints."""
+    hints_below: float = 0
+    """Weaker boxes cost no further windows: they are no loss to the audit, and are dropped at a seam."""
 
     def __post_init__(self) -> None:
         self.model.labels_of(self.classes)
@@ -141,7 +141,7 @@ class Scanner:
 
         def coordinate(job: ViewJob) -> Coordinator:
             kept = keep and cache(partial(_cells_under, keep, raster, job.view.extent))
-            job = replace(job, keep=kept, audit_score=self.audit_score)
+            job = replace(job, keep=kept, hints_below=self.hints_below)
             return Coordinator(job, executor or Executor(), progress)
 
         jobs = self.jobs(raster, area)

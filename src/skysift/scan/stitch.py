@@ -53,17 +53,23 @@ class WindowBoxes(NamedTuple):
 
 
 def stitch(
-    results: Sequence[WindowResult], extent: Window, redetect: Redetect, largest: tuple[int, int]
+    results: Sequence[WindowResult],
+    extent: Window,
+    redetect: Redetect,
+    largest: tuple[int, int],
+    least: float = 0,
 ) -> WindowBoxes:
     """The boxes of whole objects, of which some were seen from several windows.
 
-    A window around a piece is reduced until it is no wider or higher than `largest`.
+    A window around a piece is reduced until it is no wider or higher than `largest`. A piece that scores
+    under `least` gets no window, and is dropped.
     """
     seen, count = _gather(results, extent, 0), len(results)
     seen = seen.where(~_seen_better(seen, as_array([result.window for result in results]), extent))
     cut = seen.cut.any(1)
     whole, pieces = seen.where(~cut), seen.where(cut)
     for _ in range(RETRIES):
+        pieces = pieces.where(pieces.found.scores >= least)
         pieces = pieces.where(~_covered(pieces.found, whole.found, 0.6))
         if not len(pieces.found):
             break

@@ -55,7 +55,7 @@ class Job:
     """Gives the cells of the view that are active whatever the gate says. It may block."""
     repeat: bool = False
     """Whether its ground has been audited in another view already, so that one small sample will do."""
-    audit_score: float = 0
+    hints_below: float = 0
     """As the scanner's."""
 
     def perform(self, task: Task) -> TaskResult:
