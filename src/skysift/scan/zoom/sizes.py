@@ -96,6 +96,8 @@ class SizeRule:
         small = found.labels == np.nan_to_num(medians, nan=np.inf).argmin()
         i, j = np.flatnonzero(small), np.flatnonzero(~small)
         first, second = overlapping_pairs(bounds[i], bounds[j])
+        if not len(first):
+            return found
         i, j = i[first], j[second]
         same = paired_iou(found.boxes[i], found.boxes[j]) > RIVAL_IOU
         i, j = i[same], j[same]
