@@ -19,7 +19,7 @@ class Estimate(NamedTuple):
     value: float
     draws: np.ndarray
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         return Estimate(self.value - other.value, self.draws - other.draws)
 
     def __format__(self, sign: str) -> str:

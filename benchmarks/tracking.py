@@ -38,7 +38,7 @@ class Table:
     speed: np.ndarray
     lonlat: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Table":
+    def __getitem__(self, rows: np.ndarray) -> Table:
         return Table(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 

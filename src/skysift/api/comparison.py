@@ -45,7 +45,7 @@ def compare(
     journal: str | Path | None = None,
     cluster: str | None = None,
     on_error: Callable[[SkysiftError], None] | None = None,
-) -> "Comparison":
+) -> Comparison:
     """Find what stayed, arrived and left between two dates.
 
     The result is a list with a `Detections` for each image, the earlier date's first. Each object is in one

@@ -195,7 +195,7 @@ def detect_video(
     return Scan(Pipeline(plans.for_videos(found.videos, settings, found.notes), settings), True)
 
 
-def _found(pipeline: Pipeline, every_sighting: bool) -> Generator[Detections, None, None]:
+def _found(pipeline: Pipeline, every_sighting: bool) -> Generator[Detections]:
     with suppress(NothingScanned), closing(pipeline.results()) as results:
         for result in results:
             yield result.found if every_sighting else result.objects

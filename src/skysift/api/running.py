@@ -73,7 +73,7 @@ class Pipeline:
 
     def results(
         self, tell: Callable[[str], None] = lambda _: None, advance: Callable[[], None] = lambda: None
-    ) -> Generator[Result, None, None]:
+    ) -> Generator[Result]:
         """The outputs appear, and the journal goes, once the last result has been taken.
 
         `tell` hears of the journal, and `advance` of each picture that has been scanned.
@@ -107,7 +107,7 @@ class Pipeline:
                 self.gate_trainer.save(Path(folder))
                 self.run.notes.append(f"Saved the model and its gate in {Path(folder).name}.")
 
-    def _scanned(self, scanning: Scanning, advance: Callable[[], None]) -> Generator[Result, None, None]:
+    def _scanned(self, scanning: Scanning, advance: Callable[[], None]) -> Generator[Result]:
         """Without an `on_error`, the first failure ends the input, and is raised once the rest has flowed."""
         count = 0
         with closing(scanning.results(self.sources)) as outcomes:

@@ -125,7 +125,7 @@ def _is_scores(path: Path) -> bool:
     return bool(re.match(rb'\{\s*"metric": "\w+",\s*"upright": \w+,\s*"map": ', head(path)))
 
 
-def _print_scores(scores: "Scores") -> None:
+def _print_scores(scores: Scores) -> None:
     columns = {"AP": scores.ap} | ({"AP50": scores.ap50, "AP75": scores.ap75} if scores.ap50 else {})
     mean = f"mAP ({scores.metric})"
     width = max(map(len, [*scores.ap, mean]))
@@ -144,7 +144,7 @@ def _print_scores(scores: "Scores") -> None:
         typer.echo(note)
 
 
-def _print_trade_off(rows: "list[TradeOff]") -> None:
+def _print_trade_off(rows: list[TradeOff]) -> None:
     typer.echo("\nthreshold  skipped  gate precision  gate recall     mAP  tiles/s")
     for row in rows:
         precision = "-" if row.gate_precision is None else f"{row.gate_precision:.1%}"

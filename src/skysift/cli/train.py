@@ -70,7 +70,7 @@ def train(
         announce(manifest, output)
 
 
-def announce(manifest: "Manifest", folder: Path) -> None:
+def announce(manifest: Manifest, folder: Path) -> None:
     if held_out := manifest.scores.get("calib"):
         from skysift.evaluation.scoring import FEW_OBJECTS
 

@@ -56,7 +56,7 @@ def number(value: Any) -> float:
     """`value` as a finite number of a size that pixels can have; NaN if it is none."""
     try:
         result = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.nan
     return result if abs(result) < LARGEST_NUMBER else math.nan
 
@@ -67,7 +67,7 @@ def numbers(rows: Sequence[Sequence[Any]], count: int) -> np.ndarray:
         table = np.array(rows, dtype=np.float64)
         if table.shape == (len(rows), count) and (abs(table) < LARGEST_NUMBER).all():
             return table
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     cells = [[number(cell) for cell in row] if len(row) == count else [math.nan] * count for row in rows]
     return np.array(cells, dtype=np.float64).reshape(-1, count)

@@ -20,7 +20,7 @@ class Brush:
     objects: list[tuple[str, tuple[float, ...]]] = field(default_factory=list)
     """Class names and boxes, in the canvas's pixels. Brushes made by `at` share the list."""
 
-    def at(self, x: float, y: float, angle: float = 0) -> "Brush":
+    def at(self, x: float, y: float, angle: float = 0) -> Brush:
         ((x, y),) = self._placed([(x, y)])
         return replace(self, x=x, y=y, angle=self.angle + angle)
 

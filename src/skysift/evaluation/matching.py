@@ -36,7 +36,7 @@ class Pairs:
     fit: np.ndarray
     """Higher is better."""
 
-    def __getitem__(self, rows: np.ndarray) -> "Pairs":
+    def __getitem__(self, rows: np.ndarray) -> Pairs:
         return Pairs(self.detection[rows], self.object[rows], self.fit[rows])
 
 

@@ -1,7 +1,5 @@
 """The part of a scene that a user asked about."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

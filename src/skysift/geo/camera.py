@@ -1,7 +1,5 @@
 """The placement of a photo or a video frame: a camera over flat ground."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """From pixels to the map and back, in float64. Points are (..., 2) arrays of x then y, whatever the CRS."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -69,7 +69,7 @@ def placed(header: Header, crs: Any, transform: Any) -> Header:
 def _transform(given: Any) -> Transform:
     try:
         values = np.array(tuple(given), float).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.empty(0)
     if len(values) in (6, 9) and np.isfinite(values).all():
         a, b, c, d, e, f = values[:6].tolist()

@@ -1,7 +1,5 @@
 """Shows a remote file to GDAL, through rasterio's Python openers."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable
 from typing import Any

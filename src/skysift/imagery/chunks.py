@@ -1,7 +1,5 @@
 """Decoding on a fixed grid, and keeping what neighbouring windows will want, in bounded memory."""
 
-from __future__ import annotations
-
 import tempfile
 from collections import deque
 from concurrent.futures import Future

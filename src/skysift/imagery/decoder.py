@@ -1,7 +1,5 @@
 """Stored samples, before bands are chosen and stretched."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Images that GDAL decodes: GIS raster formats, a COG by URL, and any dataset that a caller has open."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing

@@ -1,7 +1,5 @@
 """Handles on a GDAL dataset, and the settings under which they are used."""
 
-from __future__ import annotations
-
 import os
 import weakref
 from collections.abc import Callable

@@ -36,5 +36,5 @@ def colour_space(data: bytes) -> str | None:
     """YCbCr, RGB, Gray, CMYK or YCCK; None for a stream that `decode_jpeg` does not take."""
     try:
         return simplejpeg.decode_jpeg_header(data, strict=False)[2]
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return None

@@ -18,7 +18,7 @@ class Pixels:
     valid: np.ndarray | None = None
     """(H, W) bool; None when every pixel is valid."""
 
-    def crop(self, x0: int, y0: int, x1: int, y1: int) -> "Pixels":
+    def crop(self, x0: int, y0: int, x1: int, y1: int) -> Pixels:
         return Pixels(self.rgb[y0:y1, x0:x1], None if self.valid is None else self.valid[y0:y1, x0:x1])
 
 

@@ -1,7 +1,5 @@
 """An image read by window."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack, closing

@@ -4,8 +4,6 @@ GDAL's own HTTP reader takes a failed read of a tile table for an empty tile, ke
 of the process and prints signed URLs. So GDAL is given these bytes as a file, and never sees the address.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor

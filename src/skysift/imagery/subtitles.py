@@ -56,7 +56,7 @@ def read_embedded(video: Path) -> Iterator[Cue]:
                 if packet.pts is not None and packet.time_base:
                     text = bytes(packet)[:MAX_CUE].decode(errors="replace")
                     yield Cue(float(packet.pts * packet.time_base) - origin, text + "\n")
-    except (av.FFmpegError, OSError):
+    except av.FFmpegError, OSError:
         return  # Whoever decodes the frames meets the same fault, and reports it.
 
 

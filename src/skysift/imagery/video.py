@@ -121,7 +121,7 @@ class Video:
                 self.scene = replace(self.scene, placement=placement, taken=taken)
             self._resources = resources.pop_all()
 
-    def __enter__(self) -> "Video":
+    def __enter__(self) -> Video:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -152,7 +152,7 @@ class Video:
             self._stream.frames or round((self._container.duration or 0) / av.time_base * self.rate) or None
         )
 
-    def frames(self, every: int = 1) -> Generator[Frame, None, None]:
+    def frames(self, every: int = 1) -> Generator[Frame]:
         """Frames 0, `every` and so on, of all that can be decoded. Afterwards, see `damage`."""
         tick, start, time, duration = self._stream.time_base or 1 / self.rate, None, Fraction(0), Fraction(0)
         for number, stored in enumerate(self._all()):
@@ -275,7 +275,7 @@ class Video:
                 self._faults += packet.is_corrupt
                 if packet.size and not (packet.is_corrupt and self.truncated):
                     yield packet
-        except (av.FFmpegError, OSError):
+        except av.FFmpegError, OSError:
             self._faults += 1
         yield None
 

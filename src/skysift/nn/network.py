@@ -72,7 +72,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def inherit(
-        self, parent: "Network", classes: Sequence[str], known: Sequence[str], renewed: Collection[str] = ()
+        self, parent: Network, classes: Sequence[str], known: Sequence[str], renewed: Collection[str] = ()
     ) -> None:
         """Take `parent`'s weights; of its per-class outputs, those of the classes with the same name.
 

@@ -22,10 +22,10 @@ class Targets(NamedTuple):
     known: Tensor
     """(B, K, H / 8, W / 8) bool: where the lack of a label means that class k is absent."""
 
-    def to(self, device: torch.device) -> "Targets":
+    def to(self, device: torch.device) -> Targets:
         return Targets(*(field.to(device, non_blocking=True) for field in self))
 
-    def upright(self) -> "Targets":
+    def upright(self) -> Targets:
         """With each box replaced by its hull."""
         return self._replace(boxes=upright(self.boxes))
 

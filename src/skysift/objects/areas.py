@@ -74,7 +74,7 @@ def areas_layer(run: Run, counts: Counts, shares: Mapping[str, float], date: str
     return MapLayer("areas", crs, np.array(list(shapes.values()), object), fields, with_boxes=False)
 
 
-def _summed(aoi: "AreaOfInterest", parts: Iterable[Counts]) -> Counts:
+def _summed(aoi: AreaOfInterest, parts: Iterable[Counts]) -> Counts:
     totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for part in parts:
         for name, counts in part.items():

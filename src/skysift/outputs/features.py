@@ -114,7 +114,7 @@ def cells(
     return Cells("%s", np.where(known, rows.filled(conversion, [np.where(known, column, 0)]), none.encode()))
 
 
-def origin(run: "Run") -> dict[str, Any]:
+def origin(run: Run) -> dict[str, Any]:
     """What a map output records of its run. With the scenes' sizes and transforms, it can be read back."""
     systems = list(dict.fromkeys(scene.crs for scene in run.scenes if scene.transform))
     scenes = [
@@ -170,7 +170,7 @@ def outlines(
     return text if placed.all() else np.where(placed, text, none.encode())
 
 
-def shapes_on_globe(layer: "MapLayer") -> np.ndarray:
+def shapes_on_globe(layer: MapLayer) -> np.ndarray:
     import shapely
 
     return shapely.transform(layer.shapes, lambda xy: georef.reproject(xy, layer.crs, georef.WGS84).round(8))

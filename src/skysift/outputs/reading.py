@@ -145,6 +145,6 @@ def _typed(name: str, values: list[Any]) -> np.ndarray:
             numbers = np.array([np.nan if value in (None, "") else value for value in values], float)
             whole = all(isinstance(value, int) or str(value).lstrip("-").isdecimal() for value in values)
             return numbers.astype(np.int64) if whole else numbers
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass
     return np.array(["" if value is None else value for value in values], str)

@@ -1,7 +1,5 @@
 """Plots of precision against recall, of a gate's accuracy against its speed, and of a training run."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path

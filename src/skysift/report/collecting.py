@@ -49,7 +49,7 @@ class Collected:
     shapes: Sequence[tuple[str, np.ndarray]] = ()
     """As in `Overlay`."""
 
-    def __getitem__(self, rows: np.ndarray) -> "Collected":
+    def __getitem__(self, rows: np.ndarray) -> Collected:
         parts = {name: getattr(self, name)[rows] for name in ("found", "best", "lots", "chips")}
         return replace(self, **parts)
 

@@ -50,11 +50,11 @@ class Proposals:
     """(N, 9) a key, a class's id, a score and a stored box."""
 
     @staticmethod
-    def of_rows(rows: Any = ()) -> "Proposals":
+    def of_rows(rows: Any = ()) -> Proposals:
         return Proposals(np.array(rows, np.float64).reshape(-1, 9))
 
     @staticmethod
-    def of(image: int, corners: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> "Proposals":
+    def of(image: int, corners: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> Proposals:
         """A key depends on the box alone, so a decision made during the scan still names it afterwards."""
         boxes = boxes_of(corners).round(3)
         keys = np.full(len(boxes), image + 1, np.uint64)
@@ -65,7 +65,7 @@ class Proposals:
         rows = rows[boxes[:, 2] * boxes[:, 5] != boxes[:, 3] * boxes[:, 4]]
         return Proposals(rows[np.sort(np.unique(rows[:, 0], return_index=True)[1])])
 
-    def __getitem__(self, rows: np.ndarray) -> "Proposals":
+    def __getitem__(self, rows: np.ndarray) -> Proposals:
         return Proposals(self.rows[rows])
 
     @property
@@ -104,10 +104,10 @@ class Proposals:
             overruled |= np.isin(labels, list(checked)) & shapely.intersects_xy(ground, *self.rows[:, 3:5].T)
         return overruled
 
-    def undecided(self, decisions: Decisions) -> "Proposals":
+    def undecided(self, decisions: Decisions) -> Proposals:
         return self[~(self.overruled(decisions) | np.isin(self.keys, decisions.ids))]
 
-    def of_classes(self, labels: Iterable[int]) -> "Proposals":
+    def of_classes(self, labels: Iterable[int]) -> Proposals:
         return self[np.isin(self.labels, list(labels))]
 
     def as_detections(self, scene: Scene, classes: Mapping[int, str], headed: bool = False) -> Detections:

@@ -1,7 +1,5 @@
 """Boxes on their way from the network to the result."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any

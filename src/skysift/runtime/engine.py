@@ -53,7 +53,7 @@ def cpu_quota(root: Path = Path("/")) -> float:
     """The cores' worth of time that a container or other control group allows; infinite without a limit."""
     try:
         groups = [line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines()]
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         return math.inf
     quotas = [math.inf]
     for _, controllers, path in groups:

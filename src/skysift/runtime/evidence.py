@@ -33,7 +33,7 @@ class Evidence:
     observed: float = 0
     """The sites that the heads predicted on unlikely ground before it was scanned, and those found there."""
 
-    def __add__(self, other: "Evidence") -> "Evidence":
+    def __add__(self, other: Evidence) -> Evidence:
         sums: dict[str, Any] = {}
         for name in (each.name for each in fields(self)):
             a, b = getattr(self, name), getattr(other, name)

@@ -40,7 +40,7 @@ class SceneKey:
 
     version: str
     raster: Raster
-    area: "Area | None"
+    area: Area | None
     bands: Sequence[int] | None = None
     frames: tuple[int, int | None] | None = None
 
@@ -104,12 +104,12 @@ def of_scanner(scanner: Scanner, arithmetic: str | None = None) -> RunKey:
     )
 
 
-def of_image(version: str, raster: Raster, area: "Area | None", bands: Sequence[int] | None) -> SceneKey:
+def of_image(version: str, raster: Raster, area: Area | None, bands: Sequence[int] | None) -> SceneKey:
     """`version` is from `of_version`, and `bands` are those that the user chose."""
     return SceneKey(version, raster, area, bands)
 
 
-def of_frame(version: str, raster: Raster, area: "Area | None", frame: int, previous: int | None) -> SceneKey:
+def of_frame(version: str, raster: Raster, area: Area | None, frame: int, previous: int | None) -> SceneKey:
     """`previous` numbers the frame whose boxes the gate keeps, which the result depends on too."""
     return SceneKey(version, raster, area, frames=(frame, previous))
 
@@ -123,7 +123,7 @@ def of_task(run: RunKey, scene: SceneKey, job: Job, task: Task) -> RecordKey:
     return RecordKey(tag(run.model), tag(run.settings), tag(scene.name), tag(scene.version), whole)
 
 
-def of_reading(raster: Raster, area: "Area | None") -> str:
+def of_reading(raster: Raster, area: Area | None) -> str:
     """How a scene is read."""
     polygons = area and [polygon.wkb for polygon in area.polygons]
     size = raster.pixel_size and [f"{side:.9g}" for side in raster.pixel_size]

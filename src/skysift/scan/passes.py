@@ -46,7 +46,7 @@ class Pass(NamedTuple):
     dropped: int = 0
     """How many boxes were left out for their size."""
 
-    def keeping(self, rows: np.ndarray) -> "Pass":
+    def keeping(self, rows: np.ndarray) -> Pass:
         return self._replace(found=self.found[rows], audited=self.audited[rows])
 
 

@@ -109,14 +109,14 @@ class Scanner:
         labels = self.model.labels_of(self.classes).tolist()
         return plan_views(raster, resolution, self._manifest, labels, self.scales, self.model_gsd)
 
-    def jobs(self, raster: Raster, area: "Area | None") -> Callable[[ViewSpec], ViewJob]:
+    def jobs(self, raster: Raster, area: Area | None) -> Callable[[ViewSpec], ViewJob]:
         """Gives the job for any of the plan's views."""
         return jobs_for(raster, area, self.model, self._manifest, self.floor)
 
     def scan(
         self,
         raster: Raster,
-        area: "Area | None" = None,
+        area: Area | None = None,
         progress: Progress = lambda *_: None,
         bands: Sequence[int] | None = None,
         keep: Callable[[], Detections] | None = None,

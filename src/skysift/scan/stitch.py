@@ -35,10 +35,10 @@ class WindowBoxes(NamedTuple):
     sources: np.ndarray
     """(N,) the number of the window that saw each box."""
 
-    def where(self, rows: Any) -> "WindowBoxes":
+    def where(self, rows: Any) -> WindowBoxes:
         return WindowBoxes(self.found[rows], self.gaps[rows], self.sources[rows])
 
-    def joined(self, more: "WindowBoxes") -> "WindowBoxes":
+    def joined(self, more: WindowBoxes) -> WindowBoxes:
         found = Candidates.join([self.found, more.found])
         return WindowBoxes(found, np.r_[self.gaps, more.gaps], np.r_[self.sources, more.sources])
 

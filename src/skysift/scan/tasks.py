@@ -45,7 +45,7 @@ class Job:
     """All that a worker needs for one view. A task's result depends on this and the task alone."""
 
     view: ScanView
-    area: "Area | None"
+    area: Area | None
     """In the view's pixels."""
     key: Hashable = 0
     """Describes its view in full, in plain values, so that another machine can make the same job."""

@@ -35,7 +35,7 @@ class Window(NamedTuple):
     def area(self) -> int:
         return self.width * self.height
 
-    def grown(self, margin: int, within: "Window") -> "Window":
+    def grown(self, margin: int, within: Window) -> Window:
         return Window(
             max(self.x0 - margin, within.x0),
             max(self.y0 - margin, within.y0),
@@ -43,12 +43,12 @@ class Window(NamedTuple):
             min(self.y1 + margin, within.y1),
         )
 
-    def core(self, margin: int, extent: "Window") -> "Window":
+    def core(self, margin: int, extent: Window) -> Window:
         """Without a margin along its inner edges: those that are not the scene's."""
         steps = zip(self, extent, (margin, margin, -margin, -margin), strict=True)
         return Window(*(edge if edge == outer else edge + step for edge, outer, step in steps))
 
-    def slices(self, outer: "Window", cell: int = 1) -> tuple[slice, slice]:
+    def slices(self, outer: Window, cell: int = 1) -> tuple[slice, slice]:
         """The rows and columns that it touches in an array of cells laid over `outer`."""
         x0, y0, x1, y1 = self.x0 - outer.x0, self.y0 - outer.y0, self.x1 - outer.x0, self.y1 - outer.y0
         return slice(max(y0, 0) // cell, max(-(-y1 // cell), 0)), slice(

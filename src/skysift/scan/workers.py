@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 def in_order[Task, Result](
     work: Callable[[Task], Result], tasks: Iterable[Task], threads: int, ahead: int | None = None
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """`map` on `threads` threads. After an error or Ctrl-C, the tasks that have not begun never do.
 
     At most `ahead` tasks are taken before their results are used; by default, four for each thread. Tasks

@@ -65,7 +65,7 @@ class ChangeGate:
     """Narrows the scan of one frame. It hands the places of recent boxes on to the next frame's gate."""
 
     def __init__(
-        self, scene: Scene, cells: np.ndarray | None, motion: np.ndarray | None, previous: "ChangeGate | None"
+        self, scene: Scene, cells: np.ndarray | None, motion: np.ndarray | None, previous: ChangeGate | None
     ) -> None:
         """`cells` are those that have changed, or None for all. `motion` leads to the previous frame."""
         self._cells, self._extent = cells, Window(0, 0, scene.width, scene.height)

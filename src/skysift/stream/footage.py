@@ -64,7 +64,7 @@ class Replay:
 class Footage(NamedTuple):
     """What a scanned frame brings with it, for tracking."""
 
-    reduced: "Reduced"
+    reduced: Reduced
     replay: Replay
     motion: np.ndarray | None = None
     """The homography to the scanned frame before, if that is known."""
@@ -94,7 +94,7 @@ class Reduced:
     def detailed(self) -> np.ndarray:
         return self.frame.grey(flow.working_size(self.size, _DETAIL * flow.WORKING_PIXELS))
 
-    def motion_of(self, later: "Reduced", guess: np.ndarray) -> np.ndarray | None:
+    def motion_of(self, later: Reduced, guess: np.ndarray) -> np.ndarray | None:
         """The homography from a later frame to this one, or None where they cannot be registered."""
         if later.size != self.size:
             return None

@@ -35,7 +35,7 @@ class Picture:
     """The caller closes the raster."""
     duration: float = 0
     """For a frame, the seconds until the next one."""
-    footage: "Footage | None" = None
+    footage: Footage | None = None
     """For a frame that is scanned, what tracking needs besides."""
 
 
@@ -91,7 +91,7 @@ class Run:
     scenes: list[Scene]
     """Of each image, and of each video's first frame."""
     provenance: Provenance | None = None
-    aoi: "AreaOfInterest | None" = None
+    aoi: AreaOfInterest | None = None
     sightings: bool = False
     """Whether tables and map layers get a row for each sighting, rather than for each object."""
     overwrite: bool = False

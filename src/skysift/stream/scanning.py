@@ -59,7 +59,7 @@ class Scanning:
     progress: Progress | None = None
     """Hears of the stages of each picture that is scanned on its own."""
     journal: Journal | None = None
-    pool: "Pool | None" = None
+    pool: Pool | None = None
     gate_trainer: GateTrainer | None = None
     _failed: set[Source] = field(default_factory=set)
 
@@ -85,7 +85,7 @@ class Scanning:
                 self.pool = resources.enter_context(pool.cluster(cluster, self.scanner, device))
             yield
 
-    def results(self, sources: Sequence[Source]) -> Generator[Result | Failure, None, None]:
+    def results(self, sources: Sequence[Source]) -> Generator[Result | Failure]:
         """Small pictures are scanned several at a time, while this thread reads on and uses the results.
 
         A frame's gate keeps the ground under the boxes of the frame before. It waits for those only after its
@@ -108,7 +108,7 @@ class Scanning:
                             self._failed.add(source)
                         yield outcome
 
-    def _turns(self, sources: Iterable[Source]) -> Generator[_Turn | Failure, None, None]:
+    def _turns(self, sources: Iterable[Source]) -> Generator[_Turn | Failure]:
         for source in sources:
             before, gauge = None, self.scanner.gauge() if source.continuous else None
             try:
@@ -165,7 +165,7 @@ class Scanning:
         return replace(found, provenance=self.run.provenance, open_image=source.reopener())
 
 
-def _order(source: Source, raster: Raster, area: "Area | None") -> Any:
+def _order(source: Source, raster: Raster, area: Area | None) -> Any:
     from skysift.scan.cluster.worker import Order
 
     place = source.location if is_url(source.location) else Path(source.location).absolute()

@@ -69,10 +69,10 @@ class Source(ABC):
         """Changes whenever its pixels do. None where there is no telling."""
 
     @abstractmethod
-    def key(self, version: str, raster: Raster, area: "Area | None") -> Any:
+    def key(self, version: str, raster: Raster, area: Area | None) -> Any:
         """What a journal knows one of its pictures by."""
 
-    def area(self, aoi: "AreaOfInterest") -> "Area | None":
+    def area(self, aoi: AreaOfInterest) -> Area | None:
         """The only part that needs scanning, if that is known beforehand."""
         return None
 
@@ -97,10 +97,10 @@ class ImageSource(Source):
     def version(self) -> str | None:
         return identity.of_version(self.location)
 
-    def key(self, version: str, raster: Raster, area: "Area | None") -> Any:
+    def key(self, version: str, raster: Raster, area: Area | None) -> Any:
         return identity.of_image(version, raster, area, self.reading.bands)
 
-    def area(self, aoi: "AreaOfInterest") -> "Area | None":
+    def area(self, aoi: AreaOfInterest) -> Area | None:
         # A photo's tags can be far off until its flight has been adjusted, so it is scanned whole.
         return aoi.on(self.scene) if self.scene.transform or not self.scene.placement else None
 
@@ -146,7 +146,7 @@ class VideoSource(Source):
     def version(self) -> str | None:
         return self._version
 
-    def key(self, version: str, raster: Raster, area: "Area | None") -> Any:
+    def key(self, version: str, raster: Raster, area: Area | None) -> Any:
         frame = raster.scene.frame or 0
         previous = frame - self._every if frame and self._every else None
         return identity.of_frame(version, raster, area, frame, previous)
@@ -155,7 +155,7 @@ class VideoSource(Source):
     def _version(self) -> str | None:
         return identity.of_files(self._files)
 
-    def _open_frame(self, frame: "Frame", rgb: Callable[[], Any], notes: tuple[str, ...]) -> Raster:
+    def _open_frame(self, frame: Frame, rgb: Callable[[], Any], notes: tuple[str, ...]) -> Raster:
         given = self.reading.gsd is not None
         raster = open_raster(rgb(), gsd=self.reading.gsd if given or not frame.tilt_known else frame.gsd)
         raster.scene, raster.notes, raster.gsd_given = frame.scene, notes, given

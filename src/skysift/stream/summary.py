@@ -27,7 +27,7 @@ class Tally:
         self._pixels = self._scanned = 0.0
         self._frames = self._sightings = self._dropped = 0
 
-    def add(self, result: "Result") -> None:
+    def add(self, result: Result) -> None:
         found, objects = result.found, result.objects
         scene, report = found.scene, found.report
         self._counts.update(objects.counts())
@@ -53,7 +53,7 @@ class Tally:
                 entry |= {"gsd": report.resolution.gsd, "gsd_source": report.resolution.source}
             entry["notes"] += [note for note in report.notes if note not in entry["notes"]]
 
-    def summary(self, run: "Run") -> dict[str, Any]:
+    def summary(self, run: Run) -> dict[str, Any]:
         return {
             "objects": self._counts.total(),
             "sightings": self._sightings,

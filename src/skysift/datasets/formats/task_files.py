@@ -1,7 +1,5 @@
 """DOTA's result files: `Task1_{class}.txt` for quadrilaterals and `Task2_{class}.txt` for upright boxes."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import zipfile
@@ -170,7 +168,7 @@ def is_task_file(path: Path) -> bool:
                 archive = stack.enter_context(zipfile.ZipFile(path))
                 files = [cast(Path, zipfile.Path(archive, name)) for name in archive.namelist()]
             return all(_FILE_NAME.fullmatch(file.name) and _has_own_rows(file) for file in files)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError):
+    except zipfile.BadZipFile, zlib.error, RuntimeError:
         return False
 
 

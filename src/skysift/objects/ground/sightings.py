@@ -1,7 +1,5 @@
 """Boxes from several pictures in one table on the ground."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any

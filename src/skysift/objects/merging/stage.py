@@ -59,7 +59,7 @@ def merge_sightings(results: Iterable[Result], run: Run) -> Iterator[Result]:
     return merged()
 
 
-def _clusters(run: Run, ledger: Ledger) -> "list[Cluster]":
+def _clusters(run: Run, ledger: Ledger) -> list[Cluster]:
     """Their libraries load only for a run that has any."""
     if sum(scene.placement is not None for scene in run.scenes) < 2:
         return []

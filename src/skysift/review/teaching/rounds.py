@@ -66,7 +66,7 @@ class History(BaseModel):
     """Likewise, the ground that this round was scored on."""
 
     @classmethod
-    def read(cls, folder: Path) -> "History":
+    def read(cls, folder: Path) -> History:
         try:
             return cls.model_validate_json(read_bytes(folder / HISTORY))
         except ValidationError as error:

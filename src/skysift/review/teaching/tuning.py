@@ -71,7 +71,7 @@ class Parent(NamedTuple):
     manifest: Manifest
 
     @classmethod
-    def at(cls, model: str | Path) -> "Parent":
+    def at(cls, model: str | Path) -> Parent:
         return cls(find_model(model), read_manifest(find_model(model)))
 
     def at_scale(self, scale: WorkingScale) -> Model:

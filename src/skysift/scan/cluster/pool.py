@@ -68,7 +68,7 @@ def reservations(nodes: Sequence[Mapping[str, float]], device: str) -> list[Rese
 
 
 @contextmanager
-def cluster(address: str, scanner: Scanner, device: str) -> Iterator["Pool"]:
+def cluster(address: str, scanner: Scanner, device: str) -> Iterator[Pool]:
     parcel = Parcel.of(scanner.model)
     with connected(address):
         pool = Pool(scanner, parcel, device)

@@ -25,7 +25,7 @@ class Examples(NamedTuple):
     """(N,) how many cells each stands for."""
 
     @classmethod
-    def of(cls, codes: np.ndarray, weights: np.ndarray) -> "Examples":
+    def of(cls, codes: np.ndarray, weights: np.ndarray) -> Examples:
         return cls(np.c_[codes / STEPS, np.ones(len(codes))], weights)
 
 

@@ -22,7 +22,7 @@ class RunEvidence:
         """For some numbers, the sum of the evidence of the images before."""
         self._summed = 0
 
-    def next_image(self) -> "ImageEvidence":
+    def next_image(self) -> ImageEvidence:
         """For the next image. Images must begin their scans in this order, and every scan must end."""
         self._joined += 1
         return ImageEvidence(self, self._joined - 1)

@@ -28,7 +28,7 @@ class Strip:
         self._note([])
 
     @classmethod
-    def split(cls, screener: Screener, most: int) -> Iterator["Strip"]:
+    def split(cls, screener: Screener, most: int) -> Iterator[Strip]:
         """The whole view, in strips of about `most` cells or fewer."""
         count, across = len(screener.tiles), sum(tile.y0 == 0 for tile in screener.tiles)
         parts = -(-screener.owners.size // most)

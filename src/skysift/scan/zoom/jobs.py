@@ -34,7 +34,7 @@ class ViewJob(Job):
 
 
 def jobs_for(
-    raster: Raster, area: "Area | None", model: Model, manifest: Manifest, min_score: float
+    raster: Raster, area: Area | None, model: Model, manifest: Manifest, min_score: float
 ) -> Callable[[ViewSpec], ViewJob]:
     """`manifest` is the model's, without what the user has turned off."""
 

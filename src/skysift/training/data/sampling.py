@@ -198,7 +198,7 @@ class RandomWindows(Sampler):
         low, high = np.log(np.clip([least, max(least, most)], *allowed))
         return math.exp(rng.triangular(low, np.clip(0, low, high), high) if low < high else low)
 
-    def _with_object(self, view: View, objects: "_Urn", rng: np.random.Generator) -> View:
+    def _with_object(self, view: View, objects: _Urn, rng: np.random.Generator) -> View:
         owner, row = self._movable[objects.draw(rng)]
         chip = self.corpus.train[owner]
         box, pixels = chip.boxes[row], self.corpus.pixels(chip, self._spool)

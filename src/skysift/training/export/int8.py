@@ -75,10 +75,10 @@ def _suits(network: dict[str, Any]) -> bool:
     return network["backbone"]["name"].startswith(FAMILY)
 
 
-def _error(exact: "ModelProto", rounded: "ModelProto", feeds: list[dict[str, np.ndarray]]) -> float:
+def _error(exact: ModelProto, rounded: ModelProto, feeds: list[dict[str, np.ndarray]]) -> float:
     """Of the worst output."""
 
-    def outputs(graph: "ModelProto") -> list[np.ndarray]:
+    def outputs(graph: ModelProto) -> list[np.ndarray]:
         session = open_session(graph.SerializeToString())
         runs = (session.run(None, feed) for feed in feeds)
         return [np.concatenate(parts, None) for parts in zip(*runs, strict=True)]

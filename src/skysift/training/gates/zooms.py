@@ -47,7 +47,7 @@ class Objects(NamedTuple):
     """NaN where unknown."""
     whole: np.ndarray
 
-    def where(self, rows: np.ndarray) -> "Objects":
+    def where(self, rows: np.ndarray) -> Objects:
         return Objects(*(column[rows] for column in self))
 
     @property
