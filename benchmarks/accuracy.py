@@ -46,9 +46,8 @@ def main() -> None:
     if model.manifest.thresholds.scout:
         scout(model, tiles, [boxes[boxes.scores >= model.manifest.thresholds.min_score] for boxes in found])
         [scene] = (build("empty", args.data, args.split, args.folder, args.seed).folder / "images").iterdir()
-        print(
-            f"A scan of a mosaic of background covers {skysift.detect(scene, model=model, zoom=False).report.scanned:.1%}"
-        )
+        scanned = skysift.detect(scene, model=model, zoom=False).report.scanned
+        print(f"A scan of a mosaic of background covers {scanned:.1%}")
 
 
 def scout(model: Model, tiles: Dataset, found: list[Detections]) -> None:

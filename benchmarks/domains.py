@@ -59,7 +59,7 @@ def tiles(model: Model, dataset: Dataset) -> Rows:
     yield "mAP of the five commonest classes", f"{mean_ap(dataset, every, COMMON)}"
     sure = [each[each.scores >= model.manifest.thresholds.min_score] for each in every]
     tiny = [~i.difficult & (from_corners(i.corners)[:, 2:4].prod(1) < TINY**2) for i in dataset.images]
-    hits = np.concatenate(list(map(found, dataset.images, sure)))[np.concatenate(tiny)]
+    hits = np.concatenate(list(map(found, dataset.images, sure, strict=True)))[np.concatenate(tiny)]
     yield f"Objects under {TINY} px that are found", f"{hits.mean():.1%} of {len(hits):,}"
     small = [each[each.boxes[:, 2:4].prod(1) < TINY**2] for each in sure]
     precisions = (f"{precision_recall(dataset, boxes)[0].value:.3f}" for boxes in (sure, small))

@@ -33,7 +33,8 @@ def main() -> None:
     least, images = model.manifest.thresholds.min_score, labels.images
     every = detect_all(labels, model, "off", SCORING_FLOOR, zoom=False)
     sure = [boxes[boxes.scores >= least] for boxes in every]
-    misses, alarms = list(map(kinds_of_miss, images, sure, every)), list(map(kinds_of_alarm, images, sure))
+    misses = list(map(kinds_of_miss, images, sure, every, strict=True))
+    alarms = list(map(kinds_of_alarm, images, sure, strict=True))
 
     boxes = from_corners(np.concatenate([image.corners for image in images]))
     sizes = np.array([f"Under {side} px" for side in SIDES] + ["Larger"])

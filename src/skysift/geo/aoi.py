@@ -75,7 +75,9 @@ class AreaOfInterest:
         """A CRS, and one shape in it for each name. `crs` is that of polygons whose file states none."""
         target = self.layers[0].crs or crs
         moves = (partial(georef.reproject, source=layer.crs or crs, target=target) for layer in self.layers)
-        shapes = np.concatenate(list(map(shapely.transform, (layer.shapes for layer in self.layers), moves)))
+        shapes = np.concatenate(
+            [shapely.transform(layer.shapes, move) for layer, move in zip(self.layers, moves, strict=True)]
+        )
         parts, owners = shapely.get_parts(shapes, return_index=True)
         numbers = {name: k for k, name in enumerate(dict.fromkeys(self.names))}
         groups = np.array([numbers[name] for name in self.names])[owners]

@@ -57,7 +57,7 @@ class Reading(NamedTuple):
 
     def camera(self, size: tuple[int, int]) -> Camera:
         """Where the reading is silent, the camera is 100 m above 0, 0, looks down and faces north."""
-        values = map(_or, self[:6], (0, 0, 100, 0, -90, 0))
+        values = map(_or, self[:6], (0, 0, 100, 0, -90, 0), strict=True)
         lon, lat, height, yaw, pitch, roll = values
         return Camera((lon + 180) % 360 - 180, lat, height, yaw, pitch, roll, self.focal(size), size)
 

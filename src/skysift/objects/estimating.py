@@ -126,7 +126,7 @@ class Population:
         turns = np.random.default_rng(seed).exponential(size=len(self.weights)) / self.weights
         order = np.argsort(turns)[: most + 1]
         following = [*turns[order[1:]].tolist(), None]
-        cells = tuple(map(self._cell, order[:most], following))
+        cells = tuple(map(self._cell, order[:most], following, strict=False))
         return Sample(cells=cells, detected=int(self.detected.sum()), weight=float(self.weights.sum()))
 
     def _cell(self, row: int, next_turn: float | None) -> Cell:

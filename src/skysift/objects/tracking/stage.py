@@ -291,7 +291,7 @@ class _Video:
 def _by_frame(stretch: Stretch) -> Iterator[tuple[Record, slice]]:
     """Each frame with its rows."""
     edges = stretch.frames.searchsorted(np.arange(len(stretch.records) + 1)).tolist()
-    return zip(stretch.records, map(slice, edges, edges[1:]), strict=False)
+    return zip(stretch.records, map(slice, edges[:-1], edges[1:], strict=True), strict=False)
 
 
 class _Lazy(Sequence[np.ndarray]):

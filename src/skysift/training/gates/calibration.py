@@ -107,7 +107,7 @@ def _for_scout(
 ) -> Thresholds:
     """With the scout's thresholds set on the labelled objects that the `sure` detections find."""
     labels = corpus.labels_of(chips)
-    finds = np.concatenate(list(map(found, labels.images, sure)))
+    finds = np.concatenate(list(map(found, labels.images, sure, strict=True)))
     seen = in_order(lambda chip: object_scores(model, corpus, chip), chips, model.engine.workers)
     values, classes = (
         np.concatenate(list(seen))[finds],
