@@ -95,7 +95,7 @@ def run(
             seen = coordinator.detect("Auditing", sorted(heats, key=lambda window: (window.y0, window.x0)))
             report, tries = replace(report, windows=report.windows + len(seen)), tries + 1
         seen = _confirmed(coordinator, seen, known)
-        sites, new = _new_sites(counted(seen), known, skipped)
+        sites, new = _new_sites(counted(seen), known, skipped, coordinator.job.elsewhere)
         for (window, *_), scores in zip(seen, sites, strict=True):
             evidence.append(Checked(window.area, scores, heats.get(window, level), window in uniform))
         report = replace(report, missed=report.missed + new)
@@ -136,7 +136,7 @@ def _confirmed(
 
 
 def _new_sites(
-    results: Sequence[WindowResult], known: Candidates, skipped: Skipped
+    results: Sequence[WindowResult], known: Candidates, skipped: Skipped, elsewhere: Candidates
 ) -> tuple[list[list[float]], int]:
     """For each window, the best score at each site that holds a new object; and how many objects are new.
 
@@ -149,6 +149,11 @@ def _new_sites(
     owners = np.repeat(np.arange(len(results)), [len(result.found) for result in results])
     rows = nms(found.boxes, found.scores, NMS_IOU, found.labels)
     rows = rows[is_new(found[rows], known)]
+    # Another view may have the same object under another class, or the whole of which this is a part.
+    new = found[rows]
+    i, j = covers(new, elsewhere, 0.3, same_class=False)
+    same = (new.labels[i] == elsewhere.labels[j]) | (paired_iou(new.boxes[i], elsewhere.boxes[j]) > NMS_IOU)
+    rows = np.delete(rows, i[same])
     for row in rows[skipped.holds(found.boxes[rows, :2])]:
         site = (found.boxes[row, :2] - results[owners[row]].window[:2]) // SAMPLE_SIDE
         sites[owners[row]].setdefault(tuple(site), float(found.scores[row]))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from skysift.errors import SkysiftError
+from skysift.runtime.candidates import NOTHING, Candidates
 from skysift.runtime.foreign import ForeignModel
 from skysift.scan.inference import ScanView, WindowResult
 from skysift.scan.plan import MAX_MARGIN
@@ -57,6 +58,8 @@ class Job:
     """Whether its ground has been audited in another view already, so that one small sample will do."""
     hints_below: float = 0
     """As the scanner's."""
+    elsewhere: Candidates = NOTHING
+    """The boxes that another view has found, in this one's pixels. The audit takes them for no loss."""
 
     def perform(self, task: Task) -> TaskResult:
         """Do one task, here and now."""

@@ -163,3 +163,9 @@ def test_a_blind_scout_loses_no_crowd_of_small_objects():
 def test_the_shipped_model_counts_the_cars_of_a_fine_picture(data, case):
     [path] = (data / "cases" / case / "input").iterdir()
     assert skysift.detect(path).counts() == {"small-vehicle": 32}
+
+
+def test_what_the_main_view_found_is_no_loss_in_an_enlarged_one():
+    places = [(x, y) for x in range(40, 880, 80) for y in range(40, 580, 80)]
+    found = scan(paint(3000, 2000, boxes_at(places, 7, 0.3)), 0.3)
+    assert len(found) == len(places) and not found.report.audit.lowered

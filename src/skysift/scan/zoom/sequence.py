@@ -69,7 +69,9 @@ def _enlarged(coordinator: Coordinator, job: ViewJob, gate: Gating, main: Pass, 
     def prior(block: Window) -> np.ndarray:
         return np.maximum(carried(block).clip(max=UNGLIMPSED), near[block.slices(extent, CELL)])
 
-    return scan_view(replace(coordinator, executor=guiding.unscouted(coordinator.executor, prior)), gate)
+    told = replace(coordinator.job, elsewhere=main.found.placed(0, 0, 1 / factor.mean()))
+    executor = guiding.unscouted(coordinator.executor, prior)
+    return scan_view(replace(coordinator, job=told, executor=executor), gate)
 
 
 def _reduced(
