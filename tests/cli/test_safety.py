@@ -82,16 +82,16 @@ def test_names_that_are_not_text_or_very_long_are_scanned(cli, photo):
     assert (status, err) == (0, "") and "in 2 images" in out and len(list(Path().glob("seen-*.jpg"))) == 2
 
 
-@pytest.mark.parametrize("when", ["opening", "scanning"])
-def test_no_file_ends_a_folder_s_scan_whatever_it_raises(cli, day, monkeypatch, when):
-    calls, original = [], sources.open_raster
+@pytest.mark.parametrize("step", ["check_raster", "open_raster"])
+def test_no_file_ends_a_folder_s_scan_whatever_it_raises(cli, day, monkeypatch, step):
+    original = getattr(sources, step)
 
-    def open_raster(location, **options):
-        if location.name == "a.jpg" and (calls.append(1) or when == "opening" or len(calls) > 1):
+    def faulty(location, **options):
+        if location.name == "a.jpg":
             raise ZeroDivisionError("a library's fault")
         return original(location, **options)
 
-    monkeypatch.setattr(sources, "open_raster", open_raster)
+    monkeypatch.setattr(sources, step, faulty)
     status, _, err = cli("detect", "day", "-o", "a.csv")
     assert status == 1 and err.count("\n") == 1 and "a.jpg: a library's fault" in err
     assert [each.scene.name for each in skysift.read("a.csv")] == ["b"]

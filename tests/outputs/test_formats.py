@@ -15,7 +15,8 @@ from skysift.geo.placement import AffinePlacement
 from skysift.geo.scene import Scene
 from tests.boxes import detections, squares
 
-pytestmark = pytest.mark.filterwarnings("error")
+# The exception is pyogrio's own, on reading the dates that GDAL gives every KML layer.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The 'generic' unit:DeprecationWarning")
 
 MAPS = [".geojson", ".gpkg", ".shp", ".kml"]
 GEOD = pyproj.Geod(ellps="WGS84")
@@ -146,7 +147,7 @@ def test_writing_a_shapefile_again_leaves_no_stale_index(tmp_path):
         ("scene.prj", "dota", [UTM], "not a folder"),
         ("link.png", None, [UTM], "is an input"),
         ("area.geojson", None, [UTM], "--overwrite"),
-        ("scene.shp", None, [UTM], "scene.prj exists"),
+        ("scene.shp", None, [UTM], "scene.prj is an input"),
         *((f"out{ending}", None, [PLAIN], "plain is not georeferenced.*.csv") for ending in MAPS),
         ("out.kml", None, [SITE], "local CRS"),
         ("out.csv", None, [scene(4326, UTM.transform)], "off the Earth"),

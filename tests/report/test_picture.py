@@ -40,7 +40,7 @@ def test_boxes_have_class_colours_and_skipped_ground_is_hatched(tmp_path):
     pixels = drawn(run, ground, tmp_path / "out.PNG")
     assert has(pixels[95:105, 74:77], colour(0)) and has(pixels[197:203, 197:203], colour(1))
     assert pixels[100, 100, 0] == pixels[400, 249, 0] == 120
-    assert np.median(pixels[400:420, 250]) == 60 and pixels[400:420, 250].max() > 150
+    assert np.median(pixels[400:430, 250]) == 60 and pixels[400:430, 250].max() > 150
     assert has(pixels[500:], colour(0)) and has(pixels[500:], colour(1))
     assert (ground == 120).all()
 

@@ -153,8 +153,8 @@ def _hatch(canvas: np.ndarray, inside: np.ndarray, windows: np.ndarray, pen: Pen
     if not skipped.any():
         return False
     marked, (height, width) = cv2.convertScaleAbs(canvas, alpha=0.5), skipped.shape
-    for x in range(0, width + height, 16 * pen.line):
-        cv2.line(marked, (x, 0), (x - height, height), _HATCH, pen.line)
+    for x in range(0, width + height, 24 * pen.line):
+        cv2.line(marked, (x, 0), (x - height, height), _HATCH, max(pen.line // 3, 1))
     cv2.copyTo(marked, skipped.view(np.uint8), canvas)
     return True
 
