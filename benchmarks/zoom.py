@@ -21,6 +21,8 @@ from skysift.evaluation.scoring import score
 from skysift.imagery import open_raster
 from skysift.runtime.model import Model
 from skysift.scan.pipeline import SCORING_FLOOR, Scanner
+from skysift.scan.windows import Window
+from skysift.scan.zoom.sizes import is_cut
 
 CAR, LORRY = "small-vehicle", "large-vehicle"
 RESOLUTIONS = 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.7
@@ -60,8 +62,11 @@ def pixels(path: Path) -> np.ndarray:
         return raster.read(0, 0, raster.width, raster.height).rgb
 
 
-def as_vehicles(images: Sequence[LabelledImage], results: Sequence[Detections]) -> tuple[str, str, str]:
-    """Recall and precision by centre, with any other class as a false alarm; and the boxes of each kind."""
+def as_vehicles(images: Sequence[LabelledImage], results: Sequence[Detections]) -> tuple[str, ...]:
+    """Recall and precision by centre, with any other class as a false alarm.
+
+    Precision is given again without the boxes on the picture's edge, where many vehicles have no label.
+    """
     truth = [replace(image, names=np.full(len(image.names), CAR)) for image in images]
     merged = [
         replace(
@@ -72,16 +77,21 @@ def as_vehicles(images: Sequence[LabelledImage], results: Sequence[Detections]) 
         )
         for image, boxes in zip(images, results, strict=True)
     ]
-    precision, recall = precision_recall(Dataset(Path(), tuple(truth), (CAR, "other")), merged, "centre")
-    return f"{recall.value or 0:.2f} of {recall.total}", f"{precision.value or 0:.2f}", _resolutions(results)
+    labels = Dataset(Path(), tuple(truth), (CAR, "other"))
+    precision, recall = precision_recall(labels, merged, "centre")
+    inner = [b[~is_cut(b.boxes, Window(0, 0, b.scene.width, b.scene.height))] for b in merged]
+    shares = (
+        f"{share.value or 0:.2f}" for share in (precision, precision_recall(labels, inner, "centre")[0])
+    )
+    return f"{recall.value or 0:.2f} of {recall.total}", *shares, _resolutions(results)
 
 
 def _resolutions(results: Iterable[Detections]) -> str:
-    known = [boxes.report.resolution.gsd for boxes in results]
-    values = [100 * gsd for gsd in known if gsd]
+    every = [boxes.report.resolution.gsd for boxes in results]
+    values = [100 * gsd for gsd in every if gsd]
     text = f"{min(values):.1f} to {max(values):.1f} cm" if len(set(values)) > 1 else ""
     text = text or "".join(f"{value:.1f} cm" for value in values[:1])
-    return ", ".join(filter(None, [text, f"{known.count(None)} unknown" if None in known else ""]))
+    return ", ".join(filter(None, [text, f"{every.count(None)} unknown" if None in every else ""]))
 
 
 def city_photo(path: Path) -> LabelledImage:
@@ -107,7 +117,7 @@ def clip_labels(path: Path) -> list[LabelledImage]:
 
 
 def drones(setup: Setup) -> Rows:
-    yield "Vehicles", "Recall", "Precision", "Resolution"
+    yield "Vehicles", "Recall", "Precision", "Off the edge", "Resolution"
     if setup.split == "val":
         for path in sorted((setup.data / "drone-photos" / "city").glob("*.JPG")):
             image, tagged = city_photo(path), setup.scan(path, path.stem)
@@ -252,22 +262,27 @@ def coarse(setup: Setup) -> Rows:
 
 
 def withheld(setup: Setup) -> Rows:
+    return _against_own_size(setup, "Resolution withheld", stated=False)
+
+
+def known(setup: Setup) -> Rows:
+    return _against_own_size(setup, "Resolution known", stated=True)
+
+
+def _against_own_size(setup: Setup, title: str, stated: bool) -> Rows:
     yield "`dota-tiles`", "mAP", "Processor time", "Estimates within a factor of 1.5"
     labels = read_dataset(setup.data / "dota-tiles", setup.split)
     labels = replace(labels, images=labels.images[:: setup.every])
-    for name, zoom, known in (
-        ("At its own size", False, False),
-        ("Withheld", True, False),
-        ("Known", True, True),
-    ):
+    for name, zoom in (("At its own size", False), (title, True)):
+        given = zoom and stated
         started = time.process_time()
         results = [
-            setup.scan(i.image, i.name, i.gsd if known else None, zoom=zoom, min_score=SCORING_FLOOR)
+            setup.scan(i.image, i.name, i.gsd if given else None, zoom=zoom, min_score=SCORING_FLOOR)
             for i in labels.images
         ]
         seconds = time.process_time() - started
         pairs = [(i.gsd, r.report.resolution.gsd) for i, r in zip(labels.images, results, strict=True)]
-        errors = [max(a / b, b / a) for a, b in pairs if a and b and not known]
+        errors = [max(a / b, b / a) for a, b in pairs if a and b and not given]
         close = f"{sum(error < 1.5 for error in errors)} of {len(errors)}" if errors else ""
         yield name, f"{score(labels, results).map:.4f}", f"{seconds:.0f} s", close
 
@@ -298,7 +313,8 @@ def cases(setup: Setup) -> Rows:
 
 
 CASES = {
-    case.__name__: case for case in (drones, large, beach, curve, coarse, cost, withheld, estimating, cases)
+    case.__name__: case
+    for case in (drones, large, beach, curve, coarse, cost, withheld, known, estimating, cases)
 }
 
 
