@@ -11,7 +11,7 @@ from benchmarks.errors import marked, sheet
 from benchmarks.intervals import mean_ap
 from benchmarks.measure import detect_all
 from benchmarks.scenes import GROUND, build
-from skysift.datasets.labels import Dataset, LabelledImage
+from skysift.datasets.labels import Dataset
 from skysift.datasets.loading import read_dataset
 from skysift.detections import Detections
 from skysift.evaluation.gating import Share, kept
@@ -52,7 +52,10 @@ def main() -> None:
 
 def scout(model: Model, tiles: Dataset, found: list[Detections]) -> None:
     """The scout's own losses, apart from the boxes that change with their window."""
-    passed = [boxes[active(model, image, boxes)] for image, boxes in zip(tiles.images, found, strict=True)]
+    passed = [
+        boxes[active(model, image.image, boxes.boxes[:, :2])]
+        for image, boxes in zip(tiles.images, found, strict=True)
+    ]
     shares = kept(tiles, found, passed)
     many = {name: share for name, share in shares.classes.items() if share.total >= MANY}
     worst = min(many, key=lambda name: many[name].value)
@@ -66,12 +69,12 @@ def scout(model: Model, tiles: Dataset, found: list[Detections]) -> None:
     )
 
 
-def active(model: Model, image: LabelledImage, boxes: Detections) -> np.ndarray:
-    """Which boxes have their centres on active cells."""
-    with open_raster(image.image) as raster:
+def active(model: Model, image: Path | np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Which of the points lie on active cells."""
+    with open_raster(image) as raster:
         view = ScanView(raster, model, model.labels_of(None), 0)
         ratios = scout_heat(view, view.extent, None)
-    columns, rows = (boxes.boxes[:, :2] // CELL).astype(int).clip(0, len(ratios) - 1).T
+    columns, rows = (points // CELL).astype(int).clip(0, len(ratios) - 1).T
     return ratios[rows, columns] >= 1
 
 

@@ -1,6 +1,7 @@
 """What the gate keeps of objects that stand alone: real ones, pasted one by one on real empty ground.
 
-Crowds hide a gate's losses, since one active cell keeps all its neighbours.
+Crowds hide a gate's losses, since one active cell keeps all its neighbours. An object that the scout passes
+can still be lost, when another window takes its score just under the threshold.
 """
 
 import shutil
@@ -13,6 +14,7 @@ import numpy as np
 import rasterio
 
 import skysift
+from benchmarks.accuracy import active
 from benchmarks.arguments import header, parser_for, row
 from benchmarks.scenes import Benchmark
 from skysift.datasets.labels import LabelledImage, labelled
@@ -36,9 +38,10 @@ def main() -> None:
     parser.add_argument("--scenes", type=int, default=36, help=f"of {CELLS**2} objects each")
     parser.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=CONDITIONS)
     parser.add_argument("--zoom", action="store_true", help="also enlarge for small classes, as a scan does")
+    parser.add_argument("--device", default="auto")
     args = parser.parse_args()
-    model, (cutouts, grounds) = skysift.load(args.model), materials(args.data, args.split)
-    header("Condition", "Pasted", "Found ungated", "Kept", "Of cars", "Scanned")
+    model, (cutouts, grounds) = skysift.load(args.model, args.device), materials(args.data, args.split)
+    header("Condition", "Pasted", "Found ungated", "Kept", "Of cars", "Passed by the scout", "Scanned")
     for condition in args.conditions:
         rows, scanned = [], []
         for k in range(args.scenes):
@@ -47,10 +50,11 @@ def main() -> None:
                 skysift.detect(rgb, model=model, gate=gate, gsd=GSD, zoom=args.zoom)
                 for gate in ("off", "scout")
             ]
-            rows.append([*(found(truth, run) for run in runs), truth.names == "small-vehicle"])
+            passed = active(model, rgb, truth.corners.mean(1))
+            rows.append([*(found(truth, run) for run in runs), passed, truth.names == "small-vehicle"])
             scanned.append(runs[1].report.scanned)
-        ungated, gated, cars = np.concatenate(rows, 1)
-        shares = (f"{gated[among].mean():.1%}" for among in (ungated, ungated & cars))
+        ungated, gated, passed, cars = np.concatenate(rows, 1)
+        shares = (f"{each.mean():.1%}" for each in (gated[ungated], gated[ungated & cars], passed[ungated]))
         row(condition, f"{len(cars):,}", f"{ungated.sum():,}", *shares, f"{np.mean(scanned):.1%}")
 
 
