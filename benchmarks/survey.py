@@ -16,13 +16,11 @@ from scipy.spatial import KDTree
 import skysift
 from benchmarks import survey_inputs as inputs
 from benchmarks.arguments import header, parser_for, row
-from benchmarks.scenes import build, cut_of
 from skysift.api.inputs import for_command
 from skysift.api.running import Pipeline
 from skysift.api.settings import Settings
 from skysift.datasets.loading import read_dataset
 from skysift.geo import georef
-from skysift.imagery import open_raster
 from skysift.objects.merging.stage import merge_sightings
 from skysift.stream.parts import Result
 
@@ -46,13 +44,9 @@ Rows = Iterator[tuple[object, ...]]
 
 def tiles(args: argparse.Namespace, scratch: Path) -> Rows:
     yield "Scenes", "Tiles", "Whole", "Sightings", "Objects", "Difference", "Processor time over detection"
-    sparse = cut_of(build("sparse", args.data, args.split, args.folder, args.seed), 8192)
-    with open_raster(next(sparse.images.iterdir())) as raster:
-        large = [raster.read(0, 0, raster.width, raster.height).rgb], raster.gsd, None
     sets = {
         "aircraft": ([rgb for rgb, _ in _airports(args)], AIRBUS_GSD, "plane"),
         "car parks": ([inputs.car_parks(args.data, args.split, 0.15, 360, 6)], 0.15, None),
-        "sparse": large,
     }
     for name, (scenes, gsd, classes) in sets.items():
         settings = Settings(args.model, classes)
