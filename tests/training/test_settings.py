@@ -60,11 +60,11 @@ def test_fine_tuning_is_longer_and_faster_when_it_adds_headings():
 
 
 def test_the_recipe_is_the_one_behind_the_shipped_model():
-    config = build_config(Path(__file__).parents[2] / "recipes" / "dota-light" / "second.toml", {})
-    manifest, recipe = read_manifest(find_model("dota-light")), config.model_dump(mode="json")
-    assert config.network == config.network.model_validate(manifest.architecture)
-    for part in ("schedule", "augmentation"):
-        assert manifest.training[part].items() <= recipe[part].items()
+    training = read_manifest(find_model("dota-light")).training
+    for stage, record in (("third", training), ("second", training["fine_tuned_from"])):
+        config = build_config(Path(__file__).parents[2] / "recipes" / "dota-light" / f"{stage}.toml", {})
+        for part in ("schedule", "augmentation"):
+            assert record[part].items() <= config.model_dump(mode="json")[part].items()
 
 
 def test_a_passing_score_loses_the_stated_share_of_new_objects():
