@@ -22,6 +22,8 @@ from skysift.scan.pipeline import Scanner
 
 PEERS = Path(__file__).parent / "peers"
 CASES = (*NAMES, "cars", "sahi", "start", "photos")
+CUTS = {"cars": ("cars", 8192), "sahi": ("sparse", 8192), "start": ("dense", 1024)}
+"""The cases that are the top left of a scene, with their sides."""
 OURS, PYTHON, FLOATS = "skysift", "skysift, from Python", "skysift, `cpu-float`"
 UNGATED = "skysift, from Python, ungated"
 FASTEST, PLAIN = "YOLO, OpenVINO int8", "YOLO, ONNX Runtime fp32"
@@ -65,7 +67,7 @@ def main() -> None:
 
 def compare(case: str, args: argparse.Namespace, model: skysift.Model) -> list[str]:
     """Print a case's rows, and return what its gate lost."""
-    base, side = {"sahi": ("sparse", 8192), "start": ("dense", 1024)}.get(case, (case, None))
+    base, side = CUTS.get(case, (case, None))
     scene = build(base, args.data, args.split, args.folder, args.seed)
     scene = cut_of(scene, side) if side else scene
     labels = sought(read_dataset(scene.folder), scene.classes)

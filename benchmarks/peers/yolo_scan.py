@@ -77,6 +77,7 @@ def tiff_strips(path: Path, side: int) -> Iterator[tuple[str, int, np.ndarray]]:
 
 def main(model: Path, source: Path, output: Path, only: str | None = None, zoom: str = "1") -> None:
     (infer, names), side = load(model), round(TILE / float(zoom))
+    names = {k: hyphenated(name) for k, name in names.items()}
 
     def detect(strip: np.ndarray, x: int, y: int) -> np.ndarray:
         tile, pixels = strip[:, :, x : x + side], np.zeros((1, 3, TILE, TILE), np.float32)
@@ -126,7 +127,13 @@ def write(rows: Iterator[tuple[str, str, float, np.ndarray]], output: Path) -> N
     with output.open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow(["image", "class", "score", *(axis + k for k in "1234" for axis in "xy")])
-        table.writerows([name, label, score, *np.ravel(points)] for name, label, score, points in rows)
+        for name, label, score, points in rows:
+            table.writerow([name, hyphenated(label), score, *np.ravel(points)])
+
+
+def hyphenated(name: str) -> str:
+    """Ultralytics' weights spell DOTA's classes with spaces."""
+    return name.replace(" ", "-")
 
 
 if __name__ == "__main__":
