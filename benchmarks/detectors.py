@@ -17,10 +17,12 @@ from skysift.imagery import open_raster
 from skysift.nn.architectures import ARCHITECTURES
 from skysift.runtime.model import Model
 from skysift.runtime.torch_engine import TorchEngine, load_network, pick_device
-from skysift.scan.pipeline import GATES
 
 RECIPE = Path(__file__).parents[1] / "recipes" / "eight-tiles" / "recipe.toml"
 ROUNDS, TARGET = 3, 0.9
+
+
+GATES = "scout", "oan", "off"
 
 
 def main() -> None:

@@ -14,7 +14,6 @@ from skysift.runtime.bundle import Manifest, Thresholds
 from skysift.runtime.model import Model
 from skysift.runtime.onnx_engine import OnnxEngine
 from skysift.runtime.torch_engine import TorchEngine
-from skysift.scan.pipeline import GATES
 from skysift.training.export.graphs import export
 from tests.nn.test_network import parameters, targets_of
 
@@ -112,7 +111,8 @@ def test_every_gate_runs_and_a_closed_one_spares_the_neck_and_head(arch):
     assert len(skysift.detect(strip, model=model_of(engine, network, oan=1.0), gate="oan")) == 0
     assert not calls
     lowest = 0.2 if network.config.two_stage else 0.01
-    found = [skysift.detect(strip, model=model_of(engine, network), gate=g, min_score=lowest) for g in GATES]
+    gates = "scout", "oan", "off"
+    found = [skysift.detect(strip, model=model_of(engine, network), gate=g, min_score=lowest) for g in gates]
     assert calls and all(map(len, found))
     assert agreement(as_rows(found[1]), as_rows(found[2])).same
 
