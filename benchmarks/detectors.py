@@ -20,8 +20,6 @@ from skysift.runtime.torch_engine import TorchEngine, load_network, pick_device
 
 RECIPE = Path(__file__).parents[1] / "recipes" / "eight-tiles" / "recipe.toml"
 ROUNDS, TARGET = 3, 0.9
-
-
 GATES = "scout", "oan", "off"
 
 
